@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 import click
 
@@ -13,7 +14,7 @@ EXIT_CODES = {"proved": 0, "refuted": 1, "unknown": NOT_FOUND}
 
 
 def print_result(as_json: bool, fields: Mapping[str, object], summary: Mapping[str, object]) -> None:
-    """Print `fields` as one JSON object, or else the rows of `summary` that are not None."""
+    """Print `fields` as one JSON object, or else the rows of `summary` that are not None, and the warnings."""
     if as_json:
         click.echo(json.dumps(fields, allow_nan=False))
         return
@@ -21,6 +22,8 @@ def print_result(as_json: bool, fields: Mapping[str, object], summary: Mapping[s
     width = max(map(len, rows))
     for label, value in rows.items():
         click.echo(f"{label:<{width}}  {printable(str(value))}")
+    for warning in cast("Sequence[str]", fields.get("warnings", ())):
+        print_warning(warning)
 
 
 def print_error(message: str, as_json: bool, **fields: object) -> None:

@@ -7,7 +7,7 @@ import click
 
 import hardplus
 from hardplus._cli.options import device_option, given_option, json_option, seed_option, threads_option
-from hardplus._cli.output import print_result, print_warning
+from hardplus._cli.output import print_result
 from hardplus._cli.progress import progress_bar
 
 
@@ -65,5 +65,3 @@ def sample_command(model: str, count: int, output: str, as_json: bool, **options
             "effective size": f"{result.effective_size:,.0f}",
         }
     print_result(as_json, fields, summary | {"written to": output})
-    for warning in () if as_json else result.warnings:
-        print_warning(warning)

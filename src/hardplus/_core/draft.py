@@ -48,6 +48,8 @@ class Draft:
     def __init__(self) -> None:
         # Set if the terms are the frequencies in a sample of so many rows.
         self.sample_size: int | None = None
+        # What the user should know of how the source was read. Every result about the target repeats it.
+        self.warnings: list[str] = []
         self._forbidden: list[Cube] | None = None
         self._summands: list[tuple[Cube, Exact]] | None = None
         self._others: list[Term] = []

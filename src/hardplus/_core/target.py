@@ -38,6 +38,7 @@ class Target(Displayed):
     Attributes:
         visible: the number of variables.
         description: what the source was understood to say.
+        warnings: where that may not be what its author meant.
     """
 
     visible: int
@@ -51,6 +52,7 @@ class Target(Displayed):
     _free: Cases | None = field(default=None, repr=False)
     # If the target is the frequencies in a sample, the number of its rows.
     _rows: int | None = field(default=None, repr=False)
+    warnings: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -61,7 +63,8 @@ class Target(Displayed):
     def _of(
         cls, draft: Draft, visible: int, description: str, names: Sequence[str] | None = None, free: Cases | None = None
     ) -> "Target":
-        return cls(visible, description, *draft.finish(), tuple(names) if names else None, free, draft.sample_size)
+        labels = tuple(names) if names else None
+        return cls(visible, description, *draft.finish(), labels, free, draft.sample_size, tuple(draft.warnings))
 
     @classmethod
     def from_table(cls, values: ArrayLike, *, names: Names = None) -> "Target":
@@ -203,6 +206,7 @@ class Target(Displayed):
         for part in parts:
             numbers = numbering.literals(part.names)
             draft.charge(part._rounding)
+            draft.warnings += part.warnings
             for term in part._terms:
                 draft.add_renumbered(term, numbers)
         return cls._numbered(draft, numbering, "combination", f"the sum of {counted(len(parts), 'target')}")
