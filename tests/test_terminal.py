@@ -197,29 +197,90 @@ def test_ctrl_c_is_clean_inside_other_libraries(moment, arguments):
         assert ending(job) == ("", "error: interrupted\n", 130)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "streams"),
-    [
-        ("--help", ["stdout"]),
-        ("marginals m", ["stdout"]),
-        ("inspect m --json", ["stdout"]),
-        ("inspect missing", ["stdout", "stderr"]),
-    ],
-)
-def test_a_closed_pipe_ends_a_command_in_silence(arguments, streams):
+buffered_or_not = pytest.mark.parametrize("unbuffered", ["", "1"])
+
+
+@pytest.mark.parametrize("arguments", ["--help", "inspect m", "inspect m --json"])
+def test_a_closed_pipe_is_one_error(arguments):
     hardplus.save(random_model(np.random.default_rng(0), 3, 2), "m")
     reader, writer = os.pipe()
     os.close(reader)
-    with started([*COMMAND, *arguments.split()], **dict.fromkeys(streams, writer)) as job:
-        os.close(writer)
-        _, complaint, code = ending(job)
-    assert (complaint or "", code) == ("", 141)
+    with started([*COMMAND, *arguments.split()], stdout=writer) as job:
+        assert ending(job) == (None, "error: cannot write the output: Broken pipe\n", 141)
+    with started([*COMMAND, "--unknown"], stdout=writer, stderr=writer) as job:
+        assert ending(job) == (None, None, 141)
+    os.close(writer)
+
+
+@buffered_or_not
+def test_a_pipe_that_closes_halfway_is_one_error(unbuffered):
+    hardplus.save(random_model(np.random.default_rng(0), 30_000, 1), "m")
+    with started([*COMMAND, "inspect", "m", "--json"], env=os.environ | {"PYTHONUNBUFFERED": unbuffered}) as job:
+        assert job.stdout.read(1) == "{"
+        job.stdout.close()
+        assert (job.stderr.read(), job.wait()) == ("error: cannot write the output: Broken pipe\n", 141)
+
+
+@buffered_or_not
+def test_a_file_that_fills_halfway_is_one_error(unbuffered):
+    hardplus.save(random_model(np.random.default_rng(0), 300, 1), "m")
+    command = ["sh", "-c", 'ulimit -f 1; exec "$@" > out', "sh", *COMMAND, "inspect", "m", "--json"]
+    with started(command, env=os.environ | {"PYTHONUNBUFFERED": unbuffered}) as job:
+        assert ending(job) == ("", "error: cannot write the output: File too large\n", 2)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
 def test_a_full_disk_is_one_error():
     with Path("/dev/full").open("w") as full, started([*COMMAND, "--version"], stdout=full) as job:
         assert ending(job) == (None, "error: cannot write the output: No space left on device\n", 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        ("compile parity:3 --method construct", "/dev/stdout"),
+        ("convert m --format uai", "-"),
+        ("convert m --json", "/dev/fd/1"),
+        ("sample m -n 5 --seed 1", "/dev/stdout"),
+    ],
+)
+def test_standard_output_gets_the_file_and_nothing_else(cli, arguments, name):
+    hardplus.save(random_model(np.random.default_rng(0), 3, 2), "m")
+    usual = cli(*arguments.split(), "-o", "out.csv")
+    with started([*COMMAND, *arguments.split(), "-o", name], text=False) as job:
+        content, summary, code = ending(job)
+    assert (content, code) == (Path("out.csv").read_bytes(), 0)
+    assert sorted(summary.decode().split()) == sorted((usual.out + usual.err).replace("out.csv", name).split())
+
+
+def test_a_file_behind_standard_output_is_added_to_and_not_replaced():
+    hardplus.save(random_model(np.random.default_rng(0), 3, 2), "m")
+    Path("log").write_bytes(b"earlier")
+    with Path("log").open("ab") as log, started([*COMMAND, "convert", "m", "-o", "/dev/stdout"], stdout=log) as job:
+        assert ending(job)[2] == 0
+    assert Path("log").read_bytes() == b"earlier" + Path("m").read_bytes()
+
+
+def test_a_named_pipe_is_written_to_and_stays_a_pipe(cli):
+    hardplus.save(random_model(np.random.default_rng(0), 3, 2), "m")
+    os.mkfifo("pipe")
+    with started(["cat", "pipe"], text=False) as reader:
+        assert cli("convert", "m", "-o", "pipe").code == 0
+        assert (ending(reader)[0], Path("pipe").is_fifo()) == (Path("m").read_bytes(), True)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_during_a_write_leaves_the_old_file_and_nothing_else(number):
+    Path("m").write_text("old")
+    script = f"""
+import os, signal, hardplus
+signal.signal({number}, signal.SIG_DFL)
+os.fsync = lambda _: signal.raise_signal({number})
+hardplus.save(hardplus.RBM([[1]], [0], [0]), "m")
+"""
+    with started([sys.executable, "-c", script]) as job:
+        assert ending(job) == ("", "", -number)
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"m": "old"}
 
 
 @pytest.mark.parametrize("command", commands.commands)

@@ -1,11 +1,11 @@
 """The command line. It parses and prints; the work is in the public functions."""
 
 import errno
-import io
 import os
 import sys
 import traceback
 import warnings
+from contextlib import suppress
 from threading import Event
 from typing import NoReturn
 
@@ -21,28 +21,25 @@ from hardplus._cli.output import (
     NOT_FOUND,
     print_error,
     print_warning,
+    printing,
 )
 from hardplus._core.errors import ConventionWarning, InputError, LimitError, PrecisionError
 
+# What a pipe, a socket or a file answers when it will take no more.
+_WRITE_ERRORS = (errno.EPIPE, errno.ECONNRESET, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EAGAIN, errno.EBADF)
+
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            # A name may have letters that the terminal's encoding lacks.
-            stream.reconfigure(errors="backslashreplace")
-    with watching_for_ctrl_c() as pressed, warnings.catch_warnings():
+    with watching_for_ctrl_c() as pressed, warnings.catch_warnings(), printing():
         warnings.simplefilter("always", ConventionWarning)
         warnings.showwarning = lambda message, *_, **__: print_warning(str(message))
         try:
             code = _run(sys.argv[1:] if arguments is None else arguments, pressed)
         except KeyboardInterrupt:
             code = INTERRUPTED
-        except BrokenPipeError:
-            code = _abandon_output(CLOSED_PIPE)
         except Exception as error:
-            if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-                print_error(f"cannot write the output: {error.strerror}", as_json=False)
-                code = _abandon_output(BAD_INPUT)
+            if isinstance(error, OSError) and error.errno in _WRITE_ERRORS:
+                code = _abandon_output(error)
             else:
                 # Python would exit with 1, which here means "refuted".
                 traceback.print_exc()
@@ -53,11 +50,13 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     sys.exit(code)
 
 
-def _abandon_output(code: int) -> int:
-    """Python flushes once more on its way out, and would complain again."""
+def _abandon_output(error: OSError) -> int:
+    with suppress(OSError):
+        print_error(f"cannot write the output: {error.strerror}", as_json=False)
+    # Python flushes once more on its way out, and would complain again.
     for stream in filter(None, (sys.stdout, sys.stderr)):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    return code
+    return CLOSED_PIPE if isinstance(error, BrokenPipeError) else BAD_INPUT
 
 
 def _invoke(arguments: list[str], pressed: Event) -> int:

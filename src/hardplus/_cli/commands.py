@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 import hardplus
+from hardplus._cli.output import keep_clear_of
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -27,3 +28,6 @@ for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
     for _member in list(vars(importlib.import_module(f"{__package__}.{_module.name}")).values()):
         if type(_member) is click.Command:
             commands.add_command(_member)
+            for _option in _member.params:
+                if _option.name == "output":
+                    _option.callback = keep_clear_of

@@ -1,8 +1,10 @@
 """Prints results, warnings and errors. Whatever a user may have named is escaped on the way."""
 
+import io
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import cast
 
 import click
@@ -11,6 +13,34 @@ from hardplus._core.wording import printable
 
 BAD_INPUT, NOT_FOUND, INTERNAL_ERROR, INTERRUPTED, CLOSED_PIPE = 2, 3, 70, 130, 141
 EXIT_CODES = {"proved": 0, "refuted": 1, "unknown": NOT_FOUND}
+
+# A warning may be given while the work goes on, and stand in its result as well.
+_warned: set[str] = set()
+
+
+@contextmanager
+def printing() -> Iterator[None]:
+    """Set up the standard streams for one command."""
+    _warned.clear()
+    stdout = sys.stdout
+    if isinstance(getattr(stdout, "buffer", None), io.FileIO):
+        # Under PYTHONUNBUFFERED, Python drops whatever a write could not take. A buffer tries again, and so fails.
+        stdout = open(stdout.fileno(), "w", encoding=stdout.encoding, closefd=False)  # noqa: SIM115
+    for stream in (stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A name may have letters that the terminal's encoding lacks.
+            stream.reconfigure(errors="backslashreplace")
+    with redirect_stdout(stdout):
+        yield
+
+
+def keep_clear_of(_context: click.Context, _option: click.Parameter, output: str | None) -> str | None:
+    """Where the file of `-o` is standard output, print everything else on standard error."""
+    from hardplus._formats.atomic import is_standard_output
+
+    if output is not None and is_standard_output(output):
+        sys.stdout = sys.stderr
+    return output
 
 
 def print_result(as_json: bool, fields: Mapping[str, object], summary: Mapping[str, object]) -> None:
@@ -33,5 +63,8 @@ def print_error(message: str, as_json: bool, **fields: object) -> None:
 
 
 def print_warning(message: str) -> None:
+    if message in _warned:
+        return
+    _warned.add(message)
     # Not click.echo: a progress bar can keep clear only of what goes through sys.stderr.
     print(f"warning: {printable(message)}", file=sys.stderr, flush=True)

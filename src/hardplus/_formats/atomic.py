@@ -82,7 +82,10 @@ def is_stream(path: PathLike) -> bool:
     """Whether it is a device, a pipe or a file that is already open, all of which a rename would cut off."""
     if is_standard_output(path) or os.fspath(path).startswith(_DESCRIPTORS):
         return True
-    return Path(path).exists() and not Path(path).is_file()
+    try:
+        return not stat.S_ISREG(Path(path).stat().st_mode)
+    except OSError:
+        return False
 
 
 @contextmanager

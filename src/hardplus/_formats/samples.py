@@ -10,7 +10,7 @@ import numpy as np
 
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
-from hardplus._formats.atomic import check_writable, write_atomically
+from hardplus._formats.atomic import check_writable, is_stream, write_atomically
 from hardplus._formats.data import text_rows
 from hardplus._formats.source import PathLike, Source, check_path
 
@@ -20,7 +20,7 @@ _PREFIX = "bit_"
 
 def check_destination(path: PathLike, names: Sequence[str]) -> None:
     check_path(path)
-    suffix = Path(path).suffix.lower()
+    suffix = _suffix(path)
     if suffix not in (".npy", *_SEPARATORS):
         raise InputError(
             f"samples are written to .npy, {', '.join(_SEPARATORS)}: give the file one of these endings", path
@@ -32,7 +32,7 @@ def check_destination(path: PathLike, names: Sequence[str]) -> None:
 
 def write_samples(path: PathLike, states: Bits, names: Sequence[str]) -> tuple[str, ...]:
     """Write shape (rows, len(names)), and return a warning if the names could not be the header."""
-    separator = _SEPARATORS.get(Path(path).suffix.lower())
+    separator = _SEPARATORS.get(_suffix(path))
     if separator is None:
         buffer = io.BytesIO()
         np.save(buffer, np.ascontiguousarray(states))
@@ -48,6 +48,11 @@ def write_samples(path: PathLike, states: Bits, names: Sequence[str]) -> tuple[s
     header, warnings = next(readable, (b"", (f"{fault} the file has none",)))
     write_atomically(path, header + _body(states, separator))
     return warnings
+
+
+def _suffix(path: PathLike) -> str:
+    """A pipe, such as /dev/stdout, needs no ending."""
+    return Path(path).suffix.lower() or (".csv" if is_stream(path) else "")
 
 
 def _inert(name: str) -> str:
