@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 from dataclasses import replace
 
 import dimod
@@ -15,13 +16,15 @@ import pytest
 from dwave.samplers import TreeDecompositionSampler
 from oracle import log_weights
 from problems import ACTIVATIONS, random_model
-from scipy.special import expit
+from scipy import sparse
+from scipy.special import expit, logsumexp
 from sklearn.neural_network import BernoulliRBM
 
 import hardplus
 from hardplus import RBM, ConventionWarning, InputError
 
 STATES = np.array(oracle.states(5))
+pytestmark = pytest.mark.filterwarnings("ignore::hardplus.ConventionWarning")
 
 
 @pytest.fixture
@@ -68,6 +71,29 @@ def test_a_hardplus_network_is_the_least_energy_of_its_bqm():
     bqm = hardplus.export(model, "dimod").value
     energies = bqm.energies((oracle.states(8), bqm.variables)).reshape(32, 8)
     assert_close(-energies.min(axis=1), log_weights(model))
+
+
+@pytest.mark.parametrize("activation", ["softplus", "hardplus"])
+def test_gates_with_prefixed_hidden_labels_add_up_to_their_circuit(cli, tmp_path, activation):
+    gates = [
+        replace(random_model(np.random.default_rng(n), 3, 2, activation=activation), names=list(names))
+        for n, names in enumerate(["abc", "cde"])
+    ]
+    first = hardplus.export(gates[0], "dimod", hidden_prefix="first.").value
+    hardplus.save(gates[1], "m")
+    cli("convert", "m", "--hidden-prefix", "second", "-o", "m.bqm")
+    circuit = first + dimod.BQM.from_file((tmp_path / "m.bqm").read_bytes())
+    expected = gates[0].log_weight(STATES[:, :3]) + gates[1].log_weight(STATES[:, 2:])
+    hidden = [label for label in circuit.variables if label not in set("abcde")]
+    energies = circuit.energies((oracle.states(9), [*"abcde", *hidden])).reshape(32, 16)
+    assert_close((logsumexp if activation == "softplus" else np.max)(-energies, axis=1), expected)
+    assert_close(log_weights(hardplus.load(circuit)), expected)
+
+
+@pytest.mark.parametrize("names", [["h1", "h2"], ["a", "switch1"], ["a", "h2"]])
+def test_names_that_only_look_like_hidden_labels_stay_visible(names):
+    model = RBM(np.zeros((2, 0)), [1, 2], [], names=names)
+    assert hardplus.load(hardplus.export(model, "dimod").value).names == model.names
 
 
 @pytest.mark.parametrize("vartype", ["BINARY", "SPIN"])
@@ -133,6 +159,20 @@ def test_onnxruntime_computes_g(tmp_path, activation, dtype, scale, hidden):
     onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
     (found,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": STATES.astype(dtype)})
     assert_close(found, log_weights(model), 30 * scale * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16"])
+def test_onnxruntime_computes_a_sparse_g(tmp_path, capfd, dtype):
+    random = np.random.default_rng(0)
+    places = random.integers(2100, size=(2, 3000))
+    weights = sparse.coo_array((random.integers(-2, 3, size=3000), places), shape=(2100, 2100))
+    model = RBM(weights, np.zeros(2100), random.integers(-2, 1, size=2100), activation="hardplus")
+    hardplus.convert(model, dtype=dtype, output=tmp_path / "m.onnx")
+    onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
+    rows = random.integers(2, size=(7, 2100))
+    (found,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": rows.astype(dtype)})
+    assert found.tolist() == np.maximum(0, rows @ weights + model.hidden_bias).sum(axis=1).tolist()
+    assert ((tmp_path / "m.onnx").stat().st_size < 2e5, capfd.readouterr().err) == (True, "")
 
 
 def test_a_threshold_in_onnx_is_off_at_zero():
@@ -215,6 +255,72 @@ def test_other_models_of_netket_are_refused(parameters, cause):
         hardplus.load(parameters)
 
 
+def netket_state(model, chains):
+    """A saved MCState as Flax packs it, with the model's arrays as NetKet's parameters."""
+    parameters = {"Dense": {"kernel": model.weights, "bias": model.hidden_bias}, "visible_bias": model.visible_bias}
+    sampler = {"rng": np.zeros(2, np.uint32), "rule_state": None}
+    sampler |= {} if chains is None else {"\N{GREEK SMALL LETTER SIGMA}": np.asarray(chains, np.int8)}
+    return msgpack.packb(
+        {"variables": {"params": parameters}, "sampler_state": sampler, "n_samples": 1008},
+        default=lambda array: msgpack.ExtType(1, msgpack.packb((array.shape, array.dtype.name, array.tobytes()))),
+    )
+
+
+def log_psi(model, sites):
+    return sites @ model.visible_bias + np.log(np.cosh(sites @ model.weights + model.hidden_bias)).sum(axis=1)
+
+
+SPINS, TWO_UP = 2 * STATES - 1, STATES.sum(axis=1) == 2
+
+
+@pytest.mark.parametrize(
+    ("chains", "choices", "sites", "is_fixed", "warning"),
+    [
+        (SPINS, {}, SPINS, False, None),
+        (STATES, {}, STATES, False, None),
+        (None, {}, SPINS, False, "taken to be free spins"),
+        (np.ones((16, 5)), {}, SPINS, False, "taken to be free spins"),
+        (None, {"hilbert": "spin"}, SPINS, False, None),
+        (None, {"hilbert": "qubit"}, STATES, False, None),
+        (None, {"total_sz": -0.5}, SPINS, True, None),
+        (SPINS[TWO_UP], {}, SPINS, True, "always -0.5, so the model was kept"),
+        (STATES[TWO_UP], {}, STATES, True, "always -0.5, so the model was kept"),
+        (SPINS[TWO_UP][:3], {}, SPINS, False, "--total-sz -0.5"),
+        (SPINS[TWO_UP][[0, 1] * 8], {}, SPINS, False, "--total-sz -0.5"),
+        (SPINS[TWO_UP], {"hilbert": "spin"}, SPINS, False, "--total-sz -0.5"),
+    ],
+)
+def test_netkets_hilbert_space_is_stated_seen_or_warned_of(write, chains, choices, sites, is_fixed, warning):
+    parameters = random_model(np.random.default_rng(0), 5, 3, scale=5)
+    result = hardplus.convert(write(netket_state(parameters, chains)), netket="psi-squared", **choices)
+    expected, allowed = 2 * log_psi(parameters, sites), TWO_UP | (not is_fixed)
+    assert_close(log_weights(result.model)[allowed], expected[allowed], result.error_bound + 1e-13)
+    assert_close(float(oracle.log_z(result.model)), logsumexp(expected[allowed]), 1e-11)
+    assert [warning in each for each in result.warnings] == ([True] if warning else [])
+
+
+@pytest.mark.parametrize(
+    ("chains", "choices", "cause"),
+    [
+        (2 * STATES - 2 * STATES[::-1, ::-1], {}, "-2, 0, 2, but only Spin"),
+        (SPINS, {"hilbert": "qubit"}, "no qubits"),
+        (SPINS[:, :4], {}, "5 sites"),
+        (None, {"total_sz": 0}, "never 0"),
+        (None, {"total_sz": math.nan}, "never nan"),
+    ],
+)
+def test_hilbert_spaces_that_do_not_fit_are_refused(write, model, chains, choices, cause):
+    with pytest.raises(InputError, match=cause):
+        hardplus.load(write(netket_state(model, chains)), **choices)
+
+
+def test_a_model_is_written_for_netkets_qubits(model):
+    result = hardplus.export(model, "netket", hilbert="qubit")
+    tree = result.value["params"]
+    parameters = RBM(tree["Dense"]["kernel"], tree["visible_bias"], tree["Dense"]["bias"])
+    assert_close(log_psi(parameters, STATES) + result.dropped_offset, log_weights(model))
+
+
 def test_a_netket_array_that_claims_to_be_huge_is_refused(write):
     kernel = msgpack.ExtType(1, msgpack.packb(([10**6, 10**6], "float64", b"")))
     with pytest.raises(InputError, match="damaged NetKet file"):
@@ -248,6 +354,37 @@ def test_the_last_update_of_rbms_is_read_unless_another_is_named(write, model):
     assert_close(hardplus.load(path, update=2).weights, 2 * model.weights)
     with pytest.raises(InputError, match="no update 3: it holds only 2, 10"):
         hardplus.load(path, update=3)
+
+
+def rbms_sources(write, model, model_type):
+    """The same parameters as an object, as a dict that names its type, and as a file."""
+
+    def rename(file):
+        file["model_type"][()] = model_type
+
+    parameters = {"weight_matrix": 10 * model.weights, "vbias": model.visible_bias, "hbias": model.hidden_bias}
+    machine = type(model_type, (), {"__module__": "rbms.classes", "name": model_type, **parameters})
+    subclass = type("Mine", (machine,), {})
+    return machine(), subclass(), parameters | {"model_type": model_type}, write(rbms_archive(model, rename))
+
+
+def test_an_ising_model_of_rbms_is_over_spins_in_both_layers(write, model):
+    expected = log_psi(replace(model, weights=10 * model.weights), SPINS) + 3 * math.log(2)
+    for source in rbms_sources(write, model, "IIRBM"):
+        with warnings.catch_warnings(action="error"):
+            assert_close(log_weights(hardplus.load(source)), expected)
+
+
+def test_a_gaussian_model_of_rbms_is_refused_by_name(write, model):
+    for source in rbms_sources(write, model, "BGRBM"):
+        with pytest.raises(InputError, match="not 'BGRBM'"):
+            hardplus.load(source)
+
+
+@pytest.mark.parametrize("name", ["rbms", "learnergy"])
+def test_a_dict_that_does_not_name_its_kind_is_bernoulli_with_a_warning(model, name):
+    with pytest.warns(ConventionWarning, match="Gaussian.* the same keys"):
+        assert_close(hardplus.load(hardplus.export(model, name).value).weights, model.weights)
 
 
 @pytest.mark.parametrize(

@@ -108,11 +108,22 @@ def test_mat(tmp_path, model, layout, compressed):
     assert_same(hardplus.load(tmp_path / "m.MAT"), model)
 
 
-@pytest.mark.parametrize("weights", [np.ones((3, 2), dtype=complex), sparse.eye_array(3, 2), "text"])
-def test_mat_weights_must_be_a_full_real_matrix(tmp_path, model, weights):
+@pytest.mark.parametrize("weights", [np.ones((3, 2), dtype=complex), 1j * sparse.eye_array(3, 2), "text"])
+def test_mat_weights_must_be_a_real_matrix(tmp_path, model, weights):
     scipy.io.savemat(tmp_path / "m.mat", matlab_variables(model) | {"vishid": weights})
-    with pytest.raises(InputError, match="'vishid' must be a full matrix of real numbers"):
+    with pytest.raises(InputError, match="'vishid' must be a matrix of real numbers"):
         hardplus.load(tmp_path / "m.mat")
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["vishid visbiases hidrecbiases", "hidpen hidgenbiases penrecbiases", "hidpen2 hidgenbiases2 penrecbiases2"],
+)
+def test_mat_files_of_hintons_scripts_for_deep_networks(tmp_path, model, names):
+    variables = dict(zip(names.split(), tensors_of(model).values(), strict=True))
+    scipy.io.savemat(tmp_path / "m.mat", variables)
+    for source in tmp_path / "m.mat", variables:
+        assert_same(hardplus.load(source), replace(model, offset=0))
 
 
 def csc(data, indices, starts):

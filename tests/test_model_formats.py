@@ -215,8 +215,9 @@ def test_square_and_empty_models(tmp_path, name, shape):
 
 
 @quick_formats
-def test_units_without_weights_stay_in_their_layers(tmp_path, model, name):
-    model = replace(model, weights=sparse.csc_array([[0, 0, 0], [0, 2, 0], [0, 0, 0], [0, 0, -1.5]]))
+@pytest.mark.parametrize("factor", [1, 0])
+def test_units_without_weights_stay_in_their_layers(tmp_path, model, name, factor):
+    model = replace(model, weights=factor * sparse.csc_array([[0, 0, 0], [0, 2, 0], [0, 0, 0], [0, 0, -1.5]]))
     shift = hardplus.save(model, tmp_path / "m", format=name).dropped_offset
     assert distance(values_of(hardplus.load(tmp_path / "m")), values_of(model), 4, shift) < 1e-14
 
@@ -233,15 +234,29 @@ def test_another_activation_is_kept_or_refused(cli, tmp_path, name, activation):
         assert (run.code, "--to" in run.err, (tmp_path / file_name(name)).exists()) == (2, True, False)
 
 
+def diagonal_model(size):
+    return RBM(sparse.eye_array(size + 1, size), np.zeros(size + 1), np.zeros(size))
+
+
 @every_format
-def test_a_sparse_model_is_kept_sparse_or_refused_before_it_is_filled(name):
-    size = 12_000
-    model = RBM(sparse.eye_array(size + 1, size), np.zeros(size + 1), np.zeros(size))
-    if name in ("safetensors", "bqm", "ising"):
-        assert (hardplus.load(hardplus.export(model, name).value).weights != model.weights).nnz == 0
-    elif name != "uai":
+def test_a_sparse_model_is_kept_sparse_or_refused_before_it_is_filled(tmp_path, name):
+    model = diagonal_model(12_000)
+    if name in ("safetensors", "npz", "mat", "bqm", "ising", "uai", "onnx"):
+        hardplus.save(model, tmp_path / "m", format=name)
+        assert (tmp_path / "m").stat().st_size < 2e6
+        assert (hardplus.load(tmp_path / "m").weights != model.weights).nnz == 0
+    else:
         with pytest.raises(LimitError, match="too large"):
             hardplus.export(model, name)
+
+
+def test_the_size_of_a_sparse_model_in_full_is_said_first_and_once(cli, tmp_path):
+    hardplus.save(diagonal_model(2100), "m")
+    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="about 35 MB"):
+        hardplus.convert("m", output="m.h5")
+    assert not (tmp_path / "m.h5").exists()
+    assert cli("convert", "m", "-o", "m.h5").err.count("about 35 MB") == 1
+    assert round((tmp_path / "m.h5").stat().st_size / 1e6) == 36
 
 
 @every_format
@@ -279,6 +294,79 @@ def test_bits_round_the_parameters_that_ising_hardware_stores(tmp_path, model, n
     assert distance(MEANINGS[name](tmp_path / "m"), values_of(model), 4) <= result.error_bound < 0.3
 
 
+def edges_in(path):
+    """The pairs of variables that a file joins, even with a coupling of zero."""
+    if path.suffix == ".bqm":
+        bqm = dimod.BQM.from_file(path.read_bytes())
+        return {tuple(sorted(map(bqm.variables.index, pair))) for pair in bqm.quadratic}
+    if path.suffix == ".npz":
+        return set(map(tuple, np.load(path)["edges"].tolist()))
+    scopes = [line.split() for line in path.read_text().partition("\n\n")[0].splitlines()[4:]]
+    return {(int(scope[1]), int(scope[2])) for scope in scopes if scope[0] == "2"}
+
+
+@pytest.mark.parametrize("rounding", [{"bits": 4}, {"dtype": "float16"}])
+@pytest.mark.parametrize(("name", "choices"), [("bqm", {}), ("bqm", {"vartype": "SPIN"}), ("ising", {}), ("uai", {})])
+def test_rounding_invents_no_edges(tmp_path, name, choices, rounding):
+    model = RBM([[0, 40, 0], [0, 40, 0], [1e-9, 0, 0], [0, 0, 1e-9]], np.ones(4), np.ones(3))
+    path = tmp_path / file_name(name)
+    hardplus.convert(model, output=path, **rounding, **choices)
+    assert edges_in(path) == {(0, 5), (1, 5)}
+    assert hardplus.load(path).weights.shape == (4, 3)
+
+
+@pytest.mark.parametrize(
+    ("expression", "fault"),
+    [
+        ("40*a*b + c*d + e*f", "erased the terms of c, d, e, f"),
+        ("-64*a*b + 32*a + 32.02*b + 8*c", "erased the lead of the likeliest state"),
+        ("-64*a*b + 32*a + 33*b + 30*(" + " + ".join(f"y{n}" for n in range(30)) + ")", "may have erased"),
+    ],
+    ids=["terms", "lead", "large"],
+)
+def test_a_rounding_that_erases_the_objective_draws_a_warning(cli, expression, fault):
+    cli("compile", f"--expression={expression}", "--activation", "hardplus", "--method", "construct", "-o", "m")
+    command = "convert", "m", "--vartype", "SPIN", "-o", "m.bqm"
+    assert fault in cli(*command, "--bits", 4).err
+    assert cli(*command, "--bits", 24, "--json").json["warnings"] == []
+
+
+@every_format
+def test_softplus_as_an_ising_form_is_said_to_be_unfit_for_optimising(cli, model, name):
+    hardplus.save(model, "m")
+    found = hardplus.export(model, name).warnings
+    assert ["--ground-state" in each and "hardplus solve" in each for each in found] == [True] * (
+        name in ("bqm", "ising", "uai")
+    )
+    assert hardplus.save(model, file_name(name)).warnings == found
+    assert cli("convert", "m", "-o", file_name(name), "--json").json["warnings"] == list(found)
+    assert cli("convert", "m", "-o", file_name(name)).err == "".join(f"warning: {each}\n" for each in found)
+
+
+@pytest.mark.parametrize("name", ["sklearn", "bqm", "ising", "netket"])
+def test_save_takes_whatever_load_does(tmp_path, model, name):
+    result = hardplus.save(model, tmp_path / "source", format=name)
+    for source in tmp_path / "source", result.value:
+        saved = hardplus.save(source, tmp_path / "m")
+        copy = values_of(hardplus.load(tmp_path / "m"))
+        assert distance(copy, values_of(model), 4, result.dropped_offset) < 1e-14
+        assert saved.error_bound == hardplus.convert(source).error_bound
+    with pytest.raises(InputError, match="a model and then a path"):
+        hardplus.save(tmp_path / "m", model)
+
+
+def test_the_libraries_own_words_for_types_are_understood(tmp_path, model):
+    for vartype in dimod.SPIN, "spin", {-1, 1}:
+        assert hardplus.export(model, "dimod", vartype=vartype).value.vartype is dimod.SPIN
+    assert set(hardplus.convert(model, bits=6, vartype=dimod.SPIN, output=tmp_path / "m.bqm").steps) == {
+        "biases",
+        "weights",
+    }
+    assert hardplus.export(model, "npz", dtype=np.float32).value["weights"].dtype == np.float32
+    with pytest.raises(InputError, match="BINARY, SPIN"):
+        hardplus.export(model, "dimod", vartype=dimod.INTEGER)
+
+
 def test_the_help_and_the_manual_list_every_format(cli, request):
     page, text = (request.config.rootpath / "docs" / "libraries.md").read_text(), cli("convert", "--help").out
     for row in FORMATS.values():
@@ -313,6 +401,7 @@ def test_a_proof_allows_for_the_rounding_of_a_file_in_spins():
     ("arguments", "cause"),
     [
         ("m.npz --vartype spin -o n.h5", "only to writing bqm"),
+        ("m.npz --hidden-prefix g -o n.ising.npz", "only to writing bqm"),
         ("m.npz --visible a -o n.bqm", "only to reading bqm"),
         ("m.npz --netket psi -o n.bqm", "only to reading netket or writing netket"),
         ("m.npz --netket square -o n.mpack", "psi, psi-squared"),

@@ -64,13 +64,32 @@ def test_we_read_what_netket_holds_and_samples(write, options):
     state.init_parameters(jax.nn.initializers.normal(0.2), seed=1)
     files = [write(flax.serialization.to_bytes(each), f"{n}.mpack") for n, each in enumerate([state, state.variables])]
     for source in (state.variables, state.parameters, *files):
-        assert_close(values(hardplus.load(source, netket="psi")), state.log_value(2 * STATES - 1))
-    squared = hardplus.load(state.variables, netket="psi-squared")
+        assert_close(values(hardplus.load(source, netket="psi", hilbert="spin")), state.log_value(2 * STATES - 1))
+    squared = hardplus.load(state.variables, netket="psi-squared", hilbert="spin")
     assert_drawn_from(squared, np.asarray(state.samples).reshape(-1, 5) > 0)
 
     state = netket_state(netket, 5, 0.6)
     state.variables = hardplus.export(squared, "netket", netket="psi-squared").value
     assert_close(2 * state.log_value(2 * STATES - 1), values(squared))
+
+
+@pytest.mark.parametrize("space", ["qubits", "spins", "total_sz"])
+def test_the_norm_of_a_saved_state_is_that_over_its_hilbert_space(write, space):
+    netket, flax, jax = peer("netket"), peer("flax"), peer("jax")
+    if space == "total_sz":
+        sampler = netket.sampler.MetropolisExchange(
+            netket.hilbert.Spin(0.5, 6, total_sz=0), graph=netket.graph.Chain(6)
+        )
+    else:
+        sampler = netket.sampler.MetropolisLocal(
+            netket.hilbert.Qubit(6) if space == "qubits" else netket.hilbert.Spin(0.5, 6)
+        )
+    state = netket.vqs.MCState(sampler, netket.models.RBM(alpha=1), n_samples=64, seed=0, sampler_seed=0)
+    state.init_parameters(jax.nn.initializers.normal(0.3), seed=1)
+    state.sample()
+    squared = hardplus.convert(write(flax.serialization.to_bytes(state)), netket="psi-squared").model
+    norm = np.sum(np.asarray(state.to_array(normalize=False)) ** 2)
+    assert_close(float(oracle.log_z(squared)), np.log(norm), 1e-11)
 
 
 def test_thrml_has_our_energies_and_samples_our_distribution():
@@ -111,6 +130,16 @@ def test_rbms_reads_our_archive_and_we_read_what_it_adds(tmp_path, model):
     for source in path, machine, machine.named_parameters():
         assert_close(values(hardplus.load(source)), -machine.compute_energy_visibles(states).numpy())
     assert_close(values(hardplus.load(path, update=1)) + shift, values(model))
+
+
+def test_an_ising_model_of_rbms_has_its_energies(model):
+    classes, torch = peer("rbms.map_model").map_model, peer("torch")
+    tensors = [torch.tensor(each) for each in (model.weights, model.visible_bias, model.hidden_bias)]
+    machine = classes["IIRBM"](*tensors)
+    energies = machine.compute_energy_visibles(torch.tensor(2.0 * STATES - 1))
+    assert_close(values(hardplus.load(machine)), -energies.numpy())
+    with pytest.raises(hardplus.InputError, match="BGRBM"):
+        hardplus.load(classes["BGRBM"](*tensors))
 
 
 def test_a_state_dict_may_hold_torch_parameters(model):

@@ -16,6 +16,7 @@ from hardplus._core.claim import Claim
 from hardplus._core.errors import InputError, LimitError
 from hardplus._core.model import RBM, Activation, DType
 from hardplus._transforms.cast import cast, fixed_point_steps
+from hardplus._transforms.erasure import erasure_warnings
 from hardplus._transforms.request import Request
 from hardplus._transforms.swap import least_scale
 from hardplus._transforms.table import CONVERSIONS
@@ -33,6 +34,7 @@ class Changed(NamedTuple):
     margin: float | None = None
     scale: float = 1.0
     steps: dict[str, float] | None = None
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,9 @@ class Change:
                 raise LimitError(f"the model's numbers add up to more than {_MAX_MAGNITUDE:g}, too much to convert")
         if margin is None:
             trail = self._within(source, request)
-            return Changed(trail.model, trail.error, steps=self._steps(trail.model))
+            # A stated eps says how much may be erased.
+            warnings = erasure_warnings(source, trail.model, trail.error) if self._rounds and not self.is_stated else ()
+            return Changed(trail.model, trail.error, steps=self._steps(trail.model), warnings=warnings)
 
         may_scale = (source.activation, self.activation) == ("hardplus", "softplus")
         scale = least_scale(source, margin, request) if may_scale and self.method not in ("swap", "recompile") else 1.0

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +15,7 @@ from hardplus._core.errors import InputError, LimitError
 from hardplus._core.model import ACTIVATIONS, DTYPES, RBM, Activation, DType
 from hardplus._formats import models
 from hardplus._formats.atomic import check_distinct
-from hardplus._formats.libraries.codec import Choices
-from hardplus._formats.libraries.sums import total
+from hardplus._formats.libraries.codec import Choices, Reading
 from hardplus._formats.libraries.table import FORMATS, Format
 from hardplus._formats.models import Export
 from hardplus._formats.source import PathLike
@@ -34,7 +34,7 @@ class Conversion(Displayed):
         scale: what the source was multiplied by on the way; other than 1 only under a margin.
         steps: with `bits`, the power of two that each tensor's numbers are whole multiples of.
         format: the format of `output`.
-        error_bound_without_offset, dropped_offset, lost, notes: as in `Export`.
+        error_bound_without_offset, dropped_offset, lost, notes, warnings: as in `Export`.
     """
 
     model: RBM
@@ -47,6 +47,7 @@ class Conversion(Displayed):
     dropped_offset: float = 0.0
     lost: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def convert(
@@ -64,7 +65,10 @@ def convert(
     visible: Sequence[Hashable] | None = None,
     update: int | None = None,
     netket: str | None = None,
-    vartype: str | None = None,
+    hilbert: str | None = None,
+    total_sz: float | None = None,
+    vartype: object = None,
+    hidden_prefix: str | None = None,
 ) -> Conversion:
     """Change a model's activation, its numbers or its format, with a proven bound on the error.
 
@@ -80,34 +84,36 @@ def convert(
             and a SPIN BQM, these are the biases and the weights in spins.
         format: the format of `output`. By default its name decides.
         output: a file for the result. It is written only after a proof.
-        source_format, visible, update: how to read the source, as in `load`.
-        netket, vartype: as in `load` and `export`.
+        source_format, visible, update, total_sz: how to read the source, as in `load`.
+        netket, hilbert, vartype, hidden_prefix: as in `load` and `export`.
 
     Raises:
         InputError: bad input.
         LimitError: the error cannot be kept within the limit, or the result would be too large.
     """
     claim = Claim.of(eps, margin)
+    dtype = _dtype_name(dtype)
     _check_choices(to, method, dtype, bits)
-    choices, written_as = Choices(visible, update, netket, vartype), _destination(output, format, model)
+    choices = Choices(visible, update, netket, hilbert, total_sz, vartype, hidden_prefix)
+    written_as = _destination(output, format, model)
     read_as, reading = models.read(model, source_format, choices)
     models.check_choices(choices, read_as, written_as)
     source, row, is_stated = reading.model, written_as or FORMATS["safetensors"], (eps, margin) != (None, None)
     models.check_activation(to or source.activation, row)
-    in_spins = row.name == "ising" or vartype == "SPIN"
+    in_spins = row.name == "ising" or choices.vartype == "SPIN"
     with np.errstate(under="ignore"):
         changed = Change(source, to or source.activation, method, dtype, bits, claim, is_stated, in_spins).run()
 
-    built, earlier = models.build(changed.model, row, choices), total([reading.error, changed.error])
-    losses = {"precision": earlier, "certificate": source.certificate and not changed.model.certificate}
-    result = models.after(built, earlier, [name for name, is_lost in losses.items() if is_lost])
+    built = models.build(changed.model, row, choices)
+    change = Reading(changed.model, changed.error, warnings=changed.warnings)
+    lost = ["certificate"] if source.certificate and not changed.model.certificate else []
+    result = models.after(models.after(built, change), reading, lost)
     kept = _kept_margin(changed, reading.error, built)
     if is_stated and not (result.error_bound <= claim.size if kept is None else kept >= claim.size / 2):
         raise _broken(claim, result)
     if output is not None:
         models.write(result, output)
-    condition = None if kept is None else f"the margin holds only in states where the source has {claim}"
-    notes = (*filter(None, [condition, reading.caution]), *reading.notes, *result.notes)
+    condition = [] if kept is None else [f"the margin holds only in states where the source has {claim}"]
     return Conversion(
         changed.model,
         result.error_bound,
@@ -118,7 +124,8 @@ def convert(
         error_bound_without_offset=result.error_bound_without_offset,
         dropped_offset=result.dropped_offset,
         lost=result.lost,
-        notes=tuple(dict.fromkeys(notes)),
+        notes=(*condition, *reading.warnings, *result.notes),
+        warnings=result.warnings,
     )
 
 
@@ -135,6 +142,11 @@ def _broken(claim: Claim, result: Export) -> LimitError:
         f"the format {result.format} has no offset, and dropping {result.dropped_offset:.6g} breaks {claim}. "
         f"That moves no probability: convert to safetensors first, and then to {result.format} without {claim.kind}"
     )
+
+
+def _dtype_name(dtype: Any) -> Any:
+    """NumPy's own types stand for their names."""
+    return np.dtype(dtype).name if isinstance(dtype, np.dtype | type) else dtype
 
 
 def _check_choices(to: str | None, method: str, dtype: DType | None, bits: int | None) -> None:

@@ -46,7 +46,10 @@ _FORMATS_HELP = "\n  ".join(
     metavar="psi|psi-squared",
     help="What exp(g) is in a NetKet file. NetKet samples psi-squared.  [default: psi]",
 )
-@click.option("--vartype", type=str.upper, metavar="BINARY|SPIN", help="Of a bqm OUT.  [default: BINARY]")
+@click.option("--hilbert", metavar="spin|qubit", help="The sites of a NetKet file.  [default: as its chains, or spin]")
+@click.option("--total-sz", type=float, metavar="SZ", help="Keep a NetKet MODEL to the states of this total Sz.")
+@click.option("--vartype", metavar="BINARY|SPIN", help="Of a bqm OUT.  [default: BINARY]")
+@click.option("--hidden-prefix", metavar="TEXT", help="Put this before the hidden labels of a bqm OUT, to add BQMs.")
 @json_option
 def convert_command(model: str, output: str, as_json: bool, **options: Any) -> None:
     """Change MODEL's activation, numbers or format.
@@ -77,6 +80,7 @@ def convert_command(model: str, output: str, as_json: bool, **options: Any) -> N
         "dropped_offset": result.dropped_offset,
         "error_bound_without_offset": result.error_bound_without_offset,
         "notes": result.notes,
+        "warnings": result.warnings,
     }
     kept = shortened(result.margin, upward=False)
     losses = {"offset": f"the offset {result.dropped_offset!r} (it moves ln Z, and no probability)"}
@@ -93,4 +97,5 @@ def convert_command(model: str, output: str, as_json: bool, **options: Any) -> N
     }
     print_result(as_json, fields, summary)
     for note in () if as_json else result.notes:
-        click.echo(f"note: {printable(note)}")
+        if note not in result.warnings:
+            click.echo(f"note: {printable(note)}")

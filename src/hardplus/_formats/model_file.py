@@ -15,7 +15,7 @@ from hardplus._core.model import RBM, DType
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 
 FORMAT_VERSION = 1
-_SPARSE_PARTS = ("weights.data", "weights.indices", "weights.indptr")
+SPARSE_PARTS = ("weights.data", "weights.indices", "weights.indptr")
 
 
 def is_model_file(data: bytes) -> bool:
@@ -23,16 +23,20 @@ def is_model_file(data: bytes) -> bool:
     return data[8:9] == b"{"
 
 
-def encode_model(model: RBM) -> bytes:
+def tensors_of(model: RBM) -> dict[str, NDArray[Any]]:
+    """Return the model's arrays as a file stores them: in its type, and sparse weights as their CSC triple."""
     tensors: dict[str, NDArray[Any]] = {
         name: values.astype(model.dtype, copy=False) for name, values in model._parameters.items()
     }
     if not isinstance(model.weights, np.ndarray):
         parts = tensors.pop("weights"), model.weights.indices.astype(np.int64), model.weights.indptr.astype(np.int64)
-        tensors.update(zip(_SPARSE_PARTS, parts, strict=True))
+        tensors.update(zip(SPARSE_PARTS, parts, strict=True))
+    return tensors
 
+
+def encode_model(model: RBM) -> bytes:
     # safetensors writes an array's memory as it lies, so any other order would be saved scrambled.
-    contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors_of(model).items()}
     try:
         return safetensors.numpy.save(contiguous, metadata={"hardplus": json.dumps(header_of(model))})
     except SafetensorError as error:
@@ -61,15 +65,15 @@ def assembled(tensors: dict[str, NDArray[Any]], header: dict[str, Any]) -> RBM:
         "visible_bias",
         "hidden_bias",
         "offset",
-        *(["weights"] if "weights" in tensors else _SPARSE_PARTS),
+        *(["weights"] if "weights" in tensors else SPARSE_PARTS),
     }
     if missing := expected - set(tensors):
-        wanted = "weights" if missing >= set(_SPARSE_PARTS) else min(missing)
+        wanted = "weights" if missing >= set(SPARSE_PARTS) else min(missing)
         raise InputError(f"the tensor {wanted!r} is missing")
     if unknown := set(tensors) - expected - {"output_weights"}:
         raise InputError(f"the tensor {min(unknown)!r} does not belong in a model file")
     return RBM(
-        tensors["weights"] if "weights" in tensors else _sparse_weights(tensors),
+        tensors["weights"] if "weights" in tensors else sparse_weights(tensors),
         tensors["visible_bias"],
         tensors["hidden_bias"],
         tensors["offset"],
@@ -82,7 +86,7 @@ def assembled(tensors: dict[str, NDArray[Any]], header: dict[str, Any]) -> RBM:
 
 
 def _shared_dtype(tensors: dict[str, NDArray[Any]]) -> DType:
-    stored = {tensor.dtype.name for name, tensor in tensors.items() if name not in _SPARSE_PARTS[1:]}
+    stored = {tensor.dtype.name for name, tensor in tensors.items() if name not in SPARSE_PARTS[1:]}
     narrow: tuple[DType, ...] = ("float16", "float32")
     return next((dtype for dtype in narrow if stored == {dtype}), "float64")
 
@@ -112,8 +116,8 @@ def _parse_json(text: str, what: str) -> Any:
         raise InputError(f"{what} is not valid JSON") from error
 
 
-def _sparse_weights(tensors: dict[str, NDArray[Any]]) -> "sparse.csc_array[np.float64]":
-    data, indices, starts = (tensors[name] for name in _SPARSE_PARTS)
+def sparse_weights(tensors: dict[str, NDArray[Any]]) -> "sparse.csc_array[np.float64]":
+    data, indices, starts = (tensors[name] for name in SPARSE_PARTS)
     visible, hidden = tensors["visible_bias"].size, tensors["hidden_bias"].size
     if indices.dtype.kind not in "iu" or starts.dtype.kind not in "iu":
         raise InputError("weights.indices and weights.indptr must hold integers")

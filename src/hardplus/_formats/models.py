@@ -8,6 +8,8 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hardplus._core.arguments import check_choice
 from hardplus._core.display import Displayed
 from hardplus._core.errors import ConventionWarning, InputError
@@ -15,6 +17,7 @@ from hardplus._core.model import RBM
 from hardplus._core.names import default_names
 from hardplus._formats.atomic import check_writable, write_atomically
 from hardplus._formats.blame import blaming
+from hardplus._formats.libraries.arrays import SPARSE_ADVICE, check_dense_size, stays_sparse
 from hardplus._formats.libraries.codec import Choices, Codec, Reading
 from hardplus._formats.libraries.npz import pickle_refusal
 from hardplus._formats.libraries.sums import total
@@ -26,6 +29,10 @@ _PICKLE_STARTS = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 _OURS = FORMATS["safetensors"]
 # QuCumber's keys are those of our .npz, so it has to be asked first.
 _NPZ_LAST = sorted(FORMATS.values(), key=lambda row: row.name == "npz")
+_NOT_FOR_OPTIMISING = (
+    "a softplus model is for sampling: g sums over the hidden variables, so the state of least energy may not be the "
+    "optimum. To optimise, use `hardplus solve`, or compile with --ground-state or --activation hardplus"
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Export(Displayed):
         dropped_offset: the constant that the format has no place for. ln Z is less by as much.
         lost: which of "offset", "precision", "names" and "certificate" did not survive.
         notes: the conventions of the other side, in sentences.
+        warnings: what was assumed, and what the result is not fit for.
     """
 
     value: Any
@@ -49,6 +57,7 @@ class Export(Displayed):
     dropped_offset: float
     lost: tuple[str, ...]
     notes: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
 
 def load(
@@ -58,6 +67,8 @@ def load(
     visible: Sequence[Hashable] | None = None,
     update: int | None = None,
     netket: str | None = None,
+    hilbert: str | None = None,
+    total_sz: float | None = None,
 ) -> RBM:
     """Read a model from a file, or from another library's object. Nothing is ever unpickled.
 
@@ -70,27 +81,40 @@ def load(
         update: for "rbms", the update to read; the last by default.
         netket: whether exp(g) is to be NetKet's "psi", or "psi-squared", which NetKet samples. Left out, it is
             "psi", with a warning.
+        hilbert: NetKet's sites: "spin" for Spin(1/2), or "qubit". Left out, it is what the chains of a saved state
+            show, or else "spin", with a warning.
+        total_sz: keep a NetKet state to the states of this total Sz, which is the ones less half of the sites.
     """
-    choices = Choices(visible, update, netket)
+    choices = Choices(visible, update, netket, hilbert, total_sz)
     row, reading = read(path, format, choices)
     check_choices(choices, row, None)
     return announced(reading).model
 
 
 def save(
-    model: RBM, path: PathLike, *, format: str | None = None, vartype: str | None = None, netket: str | None = None
+    model: RBM | PathLike | object,
+    path: PathLike,
+    *,
+    format: str | None = None,
+    vartype: object = None,
+    hidden_prefix: str | None = None,
+    netket: str | None = None,
+    hilbert: str | None = None,
 ) -> Export:
     """Write a model, and return what was lost. If that fails, a file that was there stays as it was.
 
     Args:
+        model: an `RBM`, or anything that `load` takes.
         format: by default the file's name decides, and it is "safetensors" if that says nothing.
-        vartype, netket: as in `export`.
+        vartype, hidden_prefix, netket, hilbert: as in `export`.
     """
-    if not isinstance(model, RBM):
-        raise InputError(f"save takes an RBM and then a path, but the first argument is a {type(model).__name__}")
-    row, choices = destination(path, format), Choices(vartype=vartype, netket=netket)
-    check_choices(choices, None, row)
-    result = build(model, row, choices)
+    if isinstance(path, RBM):
+        raise InputError("save takes a model and then a path, but the second argument is the model")
+    row = destination(path, format)
+    choices = Choices(netket=netket, hilbert=hilbert, vartype=vartype, hidden_prefix=hidden_prefix)
+    read_as, reading = read(model, None, choices)
+    check_choices(choices, read_as, row)
+    result = after(build(announced(reading).model, row, choices), reading)
     write(result, path)
     if result.dropped_offset:
         message = f"the format {row.name} has no offset, so {result.dropped_offset!r} was dropped from g and ln Z"
@@ -116,13 +140,18 @@ def read_model(source: Source) -> RBM:
 
 
 def announced(reading: Reading) -> Reading:
-    if reading.caution is not None:
-        warnings.warn(reading.caution, ConventionWarning, stacklevel=3)
+    for warning in reading.warnings:
+        warnings.warn(warning, ConventionWarning, stacklevel=3)
     return reading
 
 
 def build(model: RBM, row: Format, choices: Choices) -> Export:
     check_activation(model.activation, row)
+    cautions = [_NOT_FOR_OPTIMISING] * (row.is_pairwise and model.activation == "softplus")
+    if stays_sparse(model) and "sparsity" not in row.keeps:
+        cautions.append(_size_warning(model, row))
+        # Said now, while the user can still stop it.
+        warnings.warn(cautions[-1], stacklevel=3)
     value, offset, error, notes = _codec(row).build(model, choices)
     losses = {
         "offset": offset,
@@ -131,17 +160,19 @@ def build(model: RBM, row: Format, choices: Choices) -> Export:
         "certificate": "certificate" not in row.keeps and model.certificate is not None,
     }
     lost = tuple(name for name, is_lost in losses.items() if is_lost)
-    return Export(value, row.name, total([error, abs(offset)]), error, offset, lost, notes)
+    return Export(value, row.name, total([error, abs(offset)]), error, offset, lost, notes, tuple(cautions))
 
 
-def after(result: Export, error: float, lost: Sequence[str]) -> Export:
-    """Count in what earlier steps have cost."""
-    rounding = total([result.error_bound_without_offset, error])
+def after(result: Export, reading: Reading, lost: Sequence[str] = ()) -> Export:
+    """Count in what it has cost to get the model that was exported."""
+    rounding = total([result.error_bound_without_offset, reading.error])
     return replace(
         result,
         error_bound=total([rounding, abs(result.dropped_offset)]),
         error_bound_without_offset=rounding,
-        lost=tuple(dict.fromkeys([*result.lost, *lost])),
+        lost=tuple(dict.fromkeys([*result.lost, *["precision"] * bool(reading.error), *lost])),
+        notes=tuple(dict.fromkeys([*reading.notes, *result.notes])),
+        warnings=(*reading.warnings, *result.warnings),
     )
 
 
@@ -194,6 +225,12 @@ def check_choices(choices: Choices, source: Format | None, output: Format | None
 
 def is_model_suffix(suffix: str) -> bool:
     return suffix in _PICKLES or by_ending(suffix) is not None
+
+
+def _size_warning(model: RBM, row: Format) -> str:
+    check_dense_size(model)
+    megabytes = model.visible * model.hidden * np.dtype(model.dtype).itemsize / 1e6
+    return f"the format {row.name} holds every zero of this sparse model, about {megabytes:,.0f} MB; {SPARSE_ADVICE}"
 
 
 def _codec(row: Format) -> Codec:

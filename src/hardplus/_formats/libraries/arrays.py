@@ -4,18 +4,39 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from hardplus._core.arrays import Floats
 from hardplus._core.errors import InputError
 from hardplus._core.model import RBM
-from hardplus._core.storage import check_size
+from hardplus._core.storage import check_size, is_sparse_better
 from hardplus._core.wording import listed
+from hardplus._formats.libraries.table import FORMATS
+from hardplus._formats.model_file import tensors_of
+
+SPARSE_ADVICE = f"{', '.join(row.name for row in FORMATS.values() if 'sparsity' in row.keeps)} keep weights sparse"
+
+
+def stays_sparse(model: RBM) -> bool:
+    """Whether its weights are a sparse matrix that would take much more room in full."""
+    return sparse.issparse(model.weights) and is_sparse_better(model.visible, model.hidden, model._nonzero_weights)
+
+
+def check_dense_size(model: RBM) -> None:
+    check_size(model.hidden, model.visible * model.hidden, f"; {SPARSE_ADVICE}")
 
 
 def dense(model: RBM) -> Floats:
     """Return a new array of the weights, in the model's type, unless a sparse matrix would become too large."""
-    check_size(model.hidden, model.visible * model.hidden, "; safetensors, bqm and ising keep weights sparse")
+    check_dense_size(model)
     return stored(model, model.dense_weights())
+
+
+def exported_tensors(model: RBM) -> dict[str, Any]:
+    """Return new arrays under the names of the model file, with the weights in full unless they stay sparse."""
+    weights = {} if stays_sparse(model) else {"weights": dense(model)}
+    held = tensors_of(model).items()
+    return weights | {name: each.copy() for name, each in held if not (weights and name.startswith("weights"))}
 
 
 def stored(model: RBM, values: Floats) -> Floats:

@@ -8,12 +8,15 @@ from hardplus._formats.libraries.arrays import arrays_at, dense, has_keys, store
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 from hardplus._formats.libraries.npz import Members, encode_arrays
 
+_ASSUMED = "it was read as learnergy's Bernoulli RBM; a GaussianRBM has the same keys, and is another model"
+
 
 def _read(state: Any, _: Choices) -> Reading:
     weights, visible_bias, hidden_bias = arrays_at(state, "W", "a", "b")
     if other := {"sigma", "U", "c"} & set(state):
         raise InputError(f"it holds {min(other)!r}, so it is one of learnergy's other models, and no Bernoulli RBM")
-    return Reading(RBM(weights, visible_bias, hidden_bias))
+    # A file of these arrays is one that hardplus wrote, since learnergy's own are pickles.
+    return Reading(RBM(weights, visible_bias, hidden_bias), warnings=() if isinstance(state, Members) else (_ASSUMED,))
 
 
 def _build(model: RBM, _: Choices) -> Built:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from hardplus._core.logarithms import logarithms
 from hardplus._core.model import RBM
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 from hardplus._formats.libraries.pairwise import Pairwise
-from hardplus._formats.libraries.sides import side_note, visible_side
+from hardplus._formats.libraries.sides import side_note, visible_side, with_known_hidden
 from hardplus._formats.libraries.sums import sums, total
 from hardplus._formats.source import Source
 from hardplus._formats.uai import read_factors
@@ -52,12 +53,19 @@ def _read(source: Any, choices: Choices) -> Reading:
     values, rounding = sums(np.array(groups, dtype=np.int64), np.array(terms), 1 + size + len(edges))
     pairs = np.array(edges, dtype=np.int64).reshape(-1, 2)
     graph = Pairwise(float(values[0]), values[1 : 1 + size], pairs, values[1 + size :], total([*errors, rounding]))
-    visible = visible_side(graph, range(size), choices.visible)
+    visible = visible_side(with_known_hidden(graph, _first_hidden(factors, size)), range(size), choices.visible)
     return Reading(*graph.model(visible), (side_note(range(size), visible),))
 
 
+def _first_hidden(factors: Sequence[Any], size: int) -> int:
+    """Return the variable that `_build` marked with a second factor of its own, or else the end."""
+    scope, potentials = factors[-1] if len(factors) > size else ([], [])
+    is_mark = len(scope) == 1 and scope[0] > 1 and potentials == [1, 1] and factors[scope[0] - 1][0] == scope
+    return scope[0] - 1 if is_mark else size
+
+
 def _build(model: RBM, _: Choices) -> Built:
-    graph = Pairwise.of(model).with_idle_edges(model.visible)
+    graph = Pairwise.of(model)
     largest = np.abs(np.concatenate([graph.fields, graph.couplings])).max(initial=0)
     if largest > _MAX_EXPONENT or abs(model.offset) > _MAX_OFFSET:
         raise LimitError(
@@ -71,6 +79,9 @@ def _build(model: RBM, _: Choices) -> Built:
     factors = [([variable], [0.0, bias]) for variable, bias in enumerate(graph.fields.tolist())]
     factors += ((pair, [0, 0, 0, w]) for pair, w in zip(graph.edges.tolist(), graph.couplings.tolist(), strict=True))
     factors += ((anchor, [part] * (1 << len(anchor))) for part in [rest, *steps] if part)
+    # No edge shows the side of a hidden unit without weights, so a last factor of ones marks the first hidden unit.
+    if model.visible and len(np.unique(graph.edges[:, 1])) < model.hidden:
+        factors.append(([model.visible], [0.0, 0.0]))
 
     lines = ["MARKOV", str(len(graph.fields)), " ".join("2" * len(graph.fields)), str(len(factors))]
     lines += (" ".join(map(str, [len(scope), *scope])) for scope, _ in factors)

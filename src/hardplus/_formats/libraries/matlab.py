@@ -11,30 +11,43 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from hardplus._core.errors import InputError
 from hardplus._core.model import RBM
-from hardplus._formats.libraries.arrays import arrays_at, dense, has_keys, transposed
+from hardplus._formats.libraries.arrays import arrays_at, dense, has_keys, stays_sparse, transposed
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 from hardplus._formats.source import MAX_UNPACKED_BYTES, Source
 
 _VARIABLES = ("vishid", "visbiases", "hidbiases")
+# Their scripts for deep networks save each layer under names of its own.
+_LAYERS = (
+    _VARIABLES,
+    ("vishid", "visbiases", "hidrecbiases"),
+    ("hidpen", "hidgenbiases", "penrecbiases"),
+    ("hidpen2", "hidgenbiases2", "penrecbiases2"),
+)
 _HEADER_BYTES = 128
 _MATRIX, _COMPRESSED = 14, 15
 _DTYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
-_NUMERIC_CLASSES = range(6, 16)
+_SPARSE_CLASS, _NUMERIC_CLASSES = 5, range(6, 16)
 _COMPLEX_FLAG = 0x800
 
 
 def _read(variables: Any, _: Choices) -> Reading:
-    weights, visible_bias, hidden_bias = arrays_at(variables, *_VARIABLES)
-    return Reading(RBM(weights, _vector(visible_bias), _vector(hidden_bias)))
+    names = _layer(variables) or _VARIABLES
+    weights, visible_bias, hidden_bias = arrays_at(variables, *names)
+    return Reading(RBM(weights, _vector(visible_bias), _vector(hidden_bias)), notes=(f"{', '.join(names)} were read",))
+
+
+def _layer(variables: object) -> tuple[str, ...] | None:
+    return next((names for names in _LAYERS if has_keys(variables, *names)), None)
 
 
 def _build(model: RBM, _: Choices) -> Built:
-    # MATLAB's files have no float16.
-    dtype = "float64" if model.dtype == "float64" else "float32"
-    matrices = dense(model), model.visible_bias[None], model.hidden_bias[None]
+    # MATLAB's files have no float16, and its sparse matrices no float32 either.
+    dtype = "float64" if model.dtype == "float64" or stays_sparse(model) else "float32"
+    matrices = model.weights if stays_sparse(model) else dense(model), model.visible_bias[None], model.hidden_bias[None]
     return Built({name: each.astype(dtype) for name, each in zip(_VARIABLES, matrices, strict=True)}, model.offset)
 
 
@@ -46,7 +59,7 @@ def _encode(variables: Mapping[str, Any]) -> bytes:
     return bytes(stream.getvalue())
 
 
-def _decode(source: Source, _: Choices) -> dict[str, NDArray[Any]]:
+def _decode(source: Source, _: Choices) -> dict[str, Any]:
     data = source.data
     order = {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}.get(data[_HEADER_BYTES - 4 : _HEADER_BYTES])
     if order is None:
@@ -55,26 +68,35 @@ def _decode(source: Source, _: Choices) -> dict[str, NDArray[Any]]:
         variables = dict(_wanted_matrices(memoryview(data)[_HEADER_BYTES:], order))
     except InputError:
         raise
-    except (ValueError, OverflowError, KeyError, IndexError, struct.error, zlib.error) as error:
+    except (ValueError, TypeError, OverflowError, KeyError, IndexError, struct.error, zlib.error) as error:
         raise InputError(f"damaged .mat file: {error!r}") from error
-    if missing := [name for name in _VARIABLES if name not in variables]:
-        raise InputError(f"the variable {missing[0]!r} is missing; a model needs {', '.join(_VARIABLES)}")
+    if _layer(variables) is None:
+        missing = next(name for name in _VARIABLES if name not in variables)
+        raise InputError(f"the variable {missing!r} is missing; a model needs {', '.join(_VARIABLES)}")
     return variables
 
 
-def _wanted_matrices(data: memoryview, order: str) -> Iterator[tuple[str, NDArray[Any]]]:
+def _wanted_matrices(data: memoryview, order: str) -> Iterator[tuple[str, Any]]:
     for kind, body in _elements(data, order):
         if kind == _COMPRESSED:
             ((kind, body),) = _elements(_unpack(body), order)
         if kind != _MATRIX:
             raise ValueError(f"an element of type {kind} stands where a variable should")
         flags, shape, (_, label), *contents = _elements(body, order)
-        if (name := bytes(label).decode("latin-1")) not in _VARIABLES:
+        name = bytes(label).decode("latin-1")
+        if not any(name in names for names in _LAYERS):
             continue
-        attributes = int(_numbers(flags, order)[0])
-        if attributes & 0xFF not in _NUMERIC_CLASSES or attributes & _COMPLEX_FLAG:
-            raise InputError(f"the variable {name!r} must be a full matrix of real numbers")
-        yield name, _numbers(contents[0], order).reshape(list(map(int, _numbers(shape, order))), order="F")
+        attributes, sides = int(_numbers(flags, order)[0]), tuple(map(int, _numbers(shape, order)))
+        array_class = None if attributes & _COMPLEX_FLAG else attributes & 0xFF
+        if array_class in _NUMERIC_CLASSES:
+            yield name, _numbers(contents[0], order).reshape(sides, order="F")
+        elif array_class == _SPARSE_CLASS and any(name == names[0] for names in _LAYERS):
+            rows, starts, entries = (_numbers(each, order) for each in contents)
+            # MATLAB may keep room for more entries than there are.
+            parts = entries[: starts[-1]].astype(np.float64), rows[: starts[-1]], starts
+            yield name, sparse.csc_array(parts, shape=(sides[0], sides[1]))
+        else:
+            raise InputError(f"the variable {name!r} must be a matrix of real numbers")
 
 
 def _elements(data: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
@@ -111,5 +133,5 @@ def _vector(values: Any) -> Any:
 
 
 CODEC = Codec(
-    _read, _build, _decode, _encode, lambda data: data.startswith(b"MATLAB"), lambda value: has_keys(value, *_VARIABLES)
+    _read, _build, _decode, _encode, lambda data: data.startswith(b"MATLAB"), lambda value: bool(_layer(value))
 )

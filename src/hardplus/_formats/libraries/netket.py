@@ -1,6 +1,6 @@
-"""The parameters of NetKet's RBM: ln psi = visible_bias . s + sum of ln cosh(bias + s . kernel), over spins.
+"""NetKet's RBM: ln psi = visible_bias . s + sum of ln cosh(bias + s . kernel), over spins or qubits.
 
-Since 2 cosh is a sum over one hidden spin, this is a model in spins, less ln 2 for each hidden unit.
+Since 2 cosh is a sum over one hidden spin, this is a model with hidden spins, less ln 2 for each hidden unit.
 """
 
 import math
@@ -17,6 +17,7 @@ from hardplus._core.extras import require
 from hardplus._core.model import RBM
 from hardplus._formats.libraries.arrays import dense, has_keys, stored
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
+from hardplus._formats.libraries.hilbert import restricted, space_of
 from hardplus._formats.libraries.pairwise import Pairwise
 from hardplus._formats.libraries.sums import LN2_ERROR, LN2_PARTS, scaled, total
 from hardplus._formats.source import Source
@@ -25,12 +26,13 @@ _MEANINGS = {
     "psi": "exp(g) is NetKet's psi. NetKet samples psi squared, which is exp(2g)",
     "psi-squared": "exp(g) is NetKet's psi squared, the distribution that NetKet samples",
 }
+_SITE_NOTES = {"spin": "its sites are Spin(1/2), and spin +1 is bit 1", "qubit": "its sites are Qubit, of 0 and 1"}
 _ADVICE = 'For that, give netket="psi-squared" in Python, or convert with --netket psi-squared'
 # A constant below this is left over from rounding, as when the model came from NetKet, and is reported as such.
 _NEGLIGIBLE = 1e-12
 # The extension type under which Flax packs an array.
 _ARRAY = 1
-_DTYPES = ("float16", "float32", "float64", "complex64", "complex128")
+_DTYPES = ("int8", "uint8", "int16", "int32", "int64", "float16", "float32", "float64", "complex64", "complex128")
 
 
 def _parameters(tree: Any) -> Any:
@@ -43,16 +45,24 @@ def _parameters(tree: Any) -> Any:
 def _read(tree: Any, choices: Choices) -> Reading:
     kernel, hidden_bias, visible_bias = _arrays(_parameters(tree))
     visible, hidden = kernel.shape
-    rows, columns = np.nonzero(kernel)
-    edges = np.column_stack([rows, columns + visible])
-    spins = Pairwise(0.0, np.concatenate([visible_bias, hidden_bias]), edges, kernel[rows, columns])
-    bits = spins.plus([-part for part in LN2_PARTS] * hidden, hidden * LN2_ERROR).in_bits()
-    model, error = bits.model(np.arange(visible))
+    space = space_of(tree, visible, choices)
+    graph = Pairwise.of(RBM(kernel, visible_bias, hidden_bias))
+    graph = graph.plus([-part for part in LN2_PARTS] * hidden, hidden * LN2_ERROR)
+    model, error = graph.in_bits(_first_spin(space.sites, visible)).model(np.arange(visible))
     if choices.netket == "psi-squared":
         model, error = _squared(model), 2 * error
+    if space.ones is not None:
+        model, rounding = restricted(model, space.ones)
+        error = total([error, rounding])
+    notes = (_SITE_NOTES[space.sites],)
     if choices.netket is None:
-        return Reading(model, error, caution=f"{_MEANINGS['psi']}. {_ADVICE}")
-    return Reading(model, error, (_MEANINGS[choices.netket],))
+        return Reading(model, error, notes, (f"{_MEANINGS['psi']}. {_ADVICE}", *space.warnings))
+    return Reading(model, error, (_MEANINGS[choices.netket], *notes), space.warnings)
+
+
+def _first_spin(sites: str, visible: int) -> int:
+    """Qubits are bits already, which leaves only the hidden units as spins."""
+    return visible if sites == "qubit" else 0
 
 
 def _arrays(parameters: Any) -> tuple[Floats, Floats, Floats]:
@@ -109,7 +119,9 @@ def _build(model: RBM, choices: Choices) -> Built:
     if not (psi.visible and psi.hidden):
         raise InputError("NetKet's RBM needs at least one visible and one hidden unit")
     kernel = np.zeros_like(dense(psi), dtype=model.dtype)
-    spins = Pairwise.of(psi).in_spins(model.dtype).plus(LN2_PARTS * psi.hidden, psi.hidden * LN2_ERROR)
+    sites = choices.hilbert or "spin"
+    spins = Pairwise.of(psi).in_spins(model.dtype, _first_spin(sites, psi.visible))
+    spins = spins.plus(LN2_PARTS * psi.hidden, psi.hidden * LN2_ERROR)
     kernel[spins.edges[:, 0], spins.edges[:, 1] - psi.visible] = spins.couplings
     visible_bias, bias = (stored(model, part) for part in np.split(spins.fields, [psi.visible]))
     tree = {"params": {"Dense": {"bias": bias, "kernel": kernel}, "visible_bias": visible_bias}}
@@ -119,7 +131,7 @@ def _build(model: RBM, choices: Choices) -> Built:
     if abs(whole.constant) < _NEGLIGIBLE:
         whole = whole._replace(constant=0.0, error=total([whole.error, abs(whole.constant)]))
     meaning = _MEANINGS[choices.netket or "psi"]
-    note = f"build it as netket.models.RBM(alpha={_alpha(psi.visible, psi.hidden)}); spin +1 is bit 1"
+    note = f"build it as netket.models.RBM(alpha={_alpha(psi.visible, psi.hidden)}); {_SITE_NOTES[sites]}"
     return Built(tree, whole.constant, whole.error, (meaning, note))
 
 
@@ -133,7 +145,7 @@ def _decode(source: Source, _: Choices) -> Any:
     msgpack = require("msgpack", "interop", "A NetKet file")
 
     def array(code: int, data: bytes) -> Any:
-        """Leave what is no array of floats, such as the sampler's state."""
+        """Leave out what is of no use here, such as a random generator's key."""
         shape, dtype, content = msgpack.unpackb(data) if code == _ARRAY else ((), None, b"")
         return np.frombuffer(content, dtype).reshape(shape) if dtype in _DTYPES else None
 

@@ -8,12 +8,14 @@ import numpy as np
 
 from hardplus._core.errors import InputError
 from hardplus._core.model import RBM
-from hardplus._formats.libraries.arrays import arrays_at, dense, has_keys, stored
+from hardplus._formats.libraries.arrays import arrays_at, exported_tensors, has_keys
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
+from hardplus._formats.model_file import SPARSE_PARTS, sparse_weights
 from hardplus._formats.numpy_files import is_npz, read_npy, unzip
 from hardplus._formats.source import Source
 
 _PARAMETERS = ("weights", "visible_bias", "hidden_bias")
+_SPARSE_PARAMETERS = (*SPARSE_PARTS, *_PARAMETERS[1:])
 
 
 class Members(Mapping[str, Any]):
@@ -71,15 +73,24 @@ def names_at(arrays: Mapping[str, Any]) -> Any:
 
 
 def _read(arrays: Any, _: Choices) -> Reading:
-    weights, visible_bias, hidden_bias = arrays_at(arrays, *_PARAMETERS)
+    if has_keys(arrays, *_SPARSE_PARAMETERS):
+        parts = {name: np.asarray(arrays[name]) for name in _SPARSE_PARAMETERS}
+        weights, visible_bias, hidden_bias = sparse_weights(parts), parts["visible_bias"], parts["hidden_bias"]
+    else:
+        weights, visible_bias, hidden_bias = arrays_at(arrays, *_PARAMETERS)
     if other := {"activation", "output_weights"} & set(arrays):
         raise InputError(f"it holds {min(other)!r}, but an .npz can only describe a softplus model")
     return Reading(RBM(weights, visible_bias, hidden_bias, arrays.get("offset", 0.0), names=names_at(arrays)))
 
 
 def _build(model: RBM, _: Choices) -> Built:
-    arrays = {name: stored(model, values) for name, values in model._parameters.items() if name != "weights"}
-    return Built({"weights": dense(model), **arrays, "offset": arrays["offset"][0], "names": names_array(model)})
+    arrays = exported_tensors(model)
+    notes = () if "weights" in arrays else (f"the weights are SciPy's CSC triple {', '.join(SPARSE_PARTS)}",)
+    return Built({**arrays, "offset": arrays["offset"][0], "names": names_array(model)}, notes=notes)
 
 
-CODEC = Codec(_read, _build, Members, encode_arrays, is_npz, lambda value: has_keys(value, *_PARAMETERS))
+def _is_model(value: object) -> bool:
+    return has_keys(value, *_PARAMETERS) or has_keys(value, *_SPARSE_PARAMETERS)
+
+
+CODEC = Codec(_read, _build, Members, encode_arrays, is_npz, _is_model)

@@ -8,7 +8,7 @@ import numpy as np
 from hardplus._core.errors import InputError
 from hardplus._core.extras import require
 from hardplus._core.model import RBM
-from hardplus._formats.libraries.arrays import dense, stored
+from hardplus._formats.libraries.arrays import exported_tensors, stays_sparse
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 from hardplus._formats.model_file import assembled, header_of, parse_header
 from hardplus._formats.source import Source
@@ -46,20 +46,21 @@ _UNITS: dict[str, list[_Step]] = {
 def _graph(onnx: Any, model: RBM) -> Any:
     is_wide = (model.activation, model.dtype) == ("softplus", "float64")
     steps: list[_Step] = [
-        ("MatMul", ["x", "weights"], "products"),
         ("Add", ["products", "hidden_bias"], "inputs"),
         *(_WIDE_SOFTPLUS if is_wide else _UNITS[model.activation]),
         ("Mul", ["x", "visible_bias"], "linear"),
     ]
     make = onnx.helper
-    nodes = [make.make_node(operator, inputs, [output]) for operator, inputs, output in steps]
+    nodes = _product(onnx, model)
+    nodes += [make.make_node(operator, inputs, [output]) for operator, inputs, output in steps]
     nodes += [
         make.make_node("Concat", ["linear", "units"], ["terms"], axis=1),
         make.make_node("ReduceSum", ["terms", "axes"], ["total"], keepdims=0),
         make.make_node("Add", ["total", "offset"], ["log_weight"]),
     ]
-    tensors: dict[str, Any] = {name: stored(model, values) for name, values in model._parameters.items()}
-    tensors |= {"weights": dense(model), "axes": np.array([1]), **({"one": np.ones(1)} if is_wide else {})}
+    tensors = exported_tensors(model) | {"axes": np.array([1]), **({"one": np.ones(1)} if is_wide else {})}
+    if stays_sparse(model):
+        tensors["weights.columns"] = np.repeat(np.arange(model.hidden), np.diff(tensors.pop("weights.indptr")))
     kind = make.np_dtype_to_tensor_dtype(np.dtype(model.dtype))
     return make.make_graph(
         nodes,
@@ -68,6 +69,28 @@ def _graph(onnx: Any, model: RBM) -> Any:
         [make.make_tensor_value_info("log_weight", kind, ["batch"])],
         [onnx.numpy_helper.from_array(values, name) for name, values in tensors.items()],
     )
+
+
+def _product(onnx: Any, model: RBM) -> list[Any]:
+    """Multiply x by the weights. ONNX has no sparse product, so each entry is gathered, and added to its unit."""
+    node, kind = onnx.helper.make_node, onnx.helper.np_dtype_to_tensor_dtype
+    if not stays_sparse(model):
+        return [node("MatMul", ["x", "weights"], ["products"])]
+    # onnxruntime scatters no float16.
+    summed = np.promote_types(model.dtype, "float32")
+    return [
+        node("Gather", ["x", "weights.indices"], ["seen"], axis=1),
+        node("Mul", ["seen", "weights.data"], ["entries"]),
+        node("Cast", ["entries"], ["addends"], to=kind(summed)),
+        node("Shape", ["addends"], ["addends_shape"]),
+        node("Expand", ["weights.columns", "addends_shape"], ["places"]),
+        node("Shape", ["x"], ["batch"], end=1),
+        node("Shape", ["hidden_bias"], ["hidden"]),
+        node("Concat", ["batch", "hidden"], ["products_shape"], axis=0),
+        node("ConstantOfShape", ["products_shape"], ["zeros"], value=onnx.numpy_helper.from_array(np.zeros(1, summed))),
+        node("ScatterElements", ["zeros", "places", "addends"], ["column_sums"], axis=1, reduction="add"),
+        node("Cast", ["column_sums"], ["products"], to=kind(np.dtype(model.dtype))),
+    ]
 
 
 def _build(model: RBM, _: Choices) -> Built:
@@ -94,6 +117,9 @@ def _read(proto: Any, _: Choices) -> Reading:
             for each in proto.graph.initializer
             if each.name not in ("axes", "one")
         }
+        if "weights.columns" in tensors:
+            units = np.arange(tensors["hidden_bias"].size + 1)
+            tensors["weights.indptr"] = np.searchsorted(tensors.pop("weights.columns"), units)
     except (ValueError, KeyError) as error:
         raise InputError(f"damaged ONNX file: a tensor does not fit its type and shape ({error})") from error
     model = assembled(tensors, parse_header(metadata["hardplus"]))

@@ -34,23 +34,28 @@ class Pairwise(NamedTuple):
         edges = np.column_stack([entries.row, entries.col.astype(np.int64) + model.visible]).astype(np.int64)
         return cls(model.offset, np.concatenate([model.visible_bias, model.hidden_bias]), edges, entries.data)
 
-    def with_idle_edges(self, visible: int) -> "Pairwise":
-        """Join each hidden unit without weights to the first variable, at zero, so that its side can be told."""
-        idle = np.setdiff1d(np.arange(visible, len(self.fields) if visible else 0), self.edges[:, 1])
-        edges = np.concatenate([self.edges, np.column_stack([np.zeros_like(idle), idle])])
-        return self._replace(edges=edges, couplings=np.concatenate([self.couplings, np.zeros(len(idle))]))
+    def in_spins(self, dtype: DType = "float64", first: int = 0) -> "Pairwise":
+        """Put (s + 1) / 2 for each bit from number `first` on. The constant stays in float64."""
+        is_spin = np.arange(len(self.fields)) >= first
+        ends = is_spin[self.edges]
+        fields, of_fields = scaled(self.fields, -is_spin.astype(np.int32))
+        shares, of_shares = scaled(self.couplings, -ends.sum(axis=1, dtype=np.int32))
+        couplings, of_couplings = sums(np.arange(len(shares)), shares, len(shares), dtype)
+        spins = self._gathered(
+            [fields[is_spin], shares[ends.all(axis=1)]], fields, shares[:, None] * ends[:, ::-1], dtype
+        )
+        error = total([spins.error, 2 * of_fields, 4 * of_shares, of_couplings])
+        # A coupling that has rounded to zero is no edge.
+        return spins._replace(edges=self.edges[couplings != 0], couplings=couplings[couplings != 0], error=error)
 
-    def in_spins(self, dtype: DType = "float64") -> "Pairwise":
-        """Put (s + 1) / 2 for each bit. The constant stays in float64."""
-        (halves, first), (quarters, second) = scaled(self.fields, -1), scaled(self.couplings, -2)
-        couplings, third = sums(np.arange(len(quarters)), quarters, len(quarters), dtype)
-        spins = self._gathered([halves, quarters], halves, quarters, dtype)
-        return spins._replace(couplings=couplings, error=total([spins.error, 2 * first, 4 * second, third]))
-
-    def in_bits(self) -> "Pairwise":
-        """Put 2x - 1 for each spin."""
-        bits = self._gathered([-self.fields, self.couplings], scaled(self.fields, 1)[0], -scaled(self.couplings, 1)[0])
-        return bits._replace(couplings=scaled(self.couplings, 2)[0])
+    def in_bits(self, first: int = 0) -> "Pairwise":
+        """Put 2x - 1 for each spin. The variables before number `first` are bits already."""
+        is_spin = np.arange(len(self.fields)) >= first
+        ends = is_spin[self.edges]
+        fields = scaled(self.fields, is_spin.astype(np.int32))[0]
+        shares = -scaled(self.couplings[:, None], ends.astype(np.int32))[0] * ends[:, ::-1]
+        bits = self._gathered([-self.fields[is_spin], self.couplings[ends.all(axis=1)]], fields, shares)
+        return bits._replace(couplings=scaled(self.couplings, ends.sum(axis=1, dtype=np.int32))[0])
 
     def plus(self, constants: Sequence[float], error: float = 0.0) -> "Pairwise":
         terms = np.array([self.constant, *constants])
@@ -76,7 +81,7 @@ class Pairwise(NamedTuple):
     def _gathered(
         self, constants: list[Floats], own: Floats, from_edges: Floats, dtype: DType = "float64"
     ) -> "Pairwise":
-        """Add to the constant, and give each variable its own term and one from each of its edges."""
+        """Add to the constant, and give each variable its own term and its edges'. An edge has one for each end."""
         groups = np.concatenate([np.arange(len(own)), self.edges[:, 0], self.edges[:, 1]])
-        fields, rounding = sums(groups, np.concatenate([own, from_edges, from_edges]), len(own), dtype)
+        fields, rounding = sums(groups, np.concatenate([own, *from_edges.T]), len(own), dtype)
         return self._replace(fields=fields).plus(np.concatenate(constants).tolist(), rounding)

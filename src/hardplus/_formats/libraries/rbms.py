@@ -16,7 +16,8 @@ from hardplus._formats.libraries import rbms_archive
 from hardplus._formats.libraries.arrays import arrays_at, dense, has_keys, stored
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 from hardplus._formats.libraries.npz import Members
-from hardplus._formats.libraries.rbms_archive import MODEL_TYPE, PARAMETERS, REFUSED
+from hardplus._formats.libraries.pairwise import Pairwise
+from hardplus._formats.libraries.rbms_archive import BERNOULLI, PARAMETERS, REFUSED, checked_type
 from hardplus._formats.source import Source
 
 _CHAINS = 16
@@ -24,20 +25,27 @@ _CHAINS = 16
 _SECONDS = 5.0
 # rbms takes y for softplus(y) from y = 10 on.
 _CUT_OFF_ERROR = 4.54e-5
+_ASSUMED = (
+    "these parameters of rbms were read as a BBRBM's, though its Ising and Gaussian models have the same keys. "
+    'Pass the model itself, or add its name as in {**parameters, "model_type": "IIRBM"}'
+)
 
 
 def _is_model(value: object) -> bool:
-    return type(value).__module__.startswith("rbms.")
+    return any(kind.__module__.startswith("rbms.") for kind in type(value).__mro__)
 
 
 def _read(value: Any, _: Choices) -> Reading:
     if _is_model(value):
-        if type(value).__name__ != MODEL_TYPE:
-            raise InputError(f"of the models of rbms, only {MODEL_TYPE} is read, not {type(value).__name__}")
-        value = {name: getattr(value, name) for name in PARAMETERS}
-    weights, visible_bias, hidden_bias = arrays_at(value, *PARAMETERS)
-    notes = (f"update {value['update']} was read",) if "update" in value else ()
-    return Reading(RBM(weights, visible_bias, hidden_bias), notes=notes)
+        kind = checked_type(getattr(value, "name", type(value).__name__))
+        value = {"model_type": kind, **{name: getattr(value, name) for name in PARAMETERS}}
+    arrays = arrays_at(value, *PARAMETERS)
+    kind = checked_type(value.get("model_type", BERNOULLI))
+    model, notes = RBM(*arrays), (f"update {value['update']} was read",) if "update" in value else ()
+    if kind == BERNOULLI:
+        return Reading(model, notes=notes, warnings=() if "model_type" in value else (_ASSUMED,))
+    # In an Ising model, the same numbers weigh spins in both layers.
+    return Reading(*Pairwise.of(model).in_bits().model(np.arange(model.visible)), (*notes, "spin +1 is bit 1"))
 
 
 def _build(model: RBM, _: Choices) -> Built:
@@ -63,7 +71,7 @@ def _decode(source: Source, choices: Choices) -> Members:
 def _encode(parameters: Mapping[str, Any]) -> bytes:
     stream = io.BytesIO()
     with require("h5py", "interop", "An rbms file").File(stream, "w") as archive:
-        archive["model_type"] = MODEL_TYPE
+        archive["model_type"] = BERNOULLI
         # Its loader wants chains to resume from, and a time.
         archive["parallel_chains"] = np.zeros((_CHAINS, len(parameters["vbias"])), dtype=parameters["vbias"].dtype)
         update = archive.create_group("update_1")

@@ -16,10 +16,21 @@ from hardplus._core.extras import require
 from hardplus._core.wording import listed, quoted
 from hardplus._formats.source import MAX_UNPACKED_BYTES
 
-MODEL_TYPE = "BBRBM"
+BERNOULLI, ISING = "BBRBM", "IIRBM"
 PARAMETERS = ("weight_matrix", "vbias", "hbias")
 # The exit code that goes with a cause on standard output.
 REFUSED = 2
+
+
+def checked_type(model_type: Any) -> str:
+    """Return the name of the model's class, which HDF5 gives as bytes."""
+    name = model_type.decode(errors="replace") if isinstance(model_type, bytes) else str(model_type)
+    if name not in (BERNOULLI, ISING):
+        raise InputError(
+            f"of the models of rbms, only {BERNOULLI} and {ISING} are read, not {quoted(name)}: "
+            "both layers must have units of two values"
+        )
+    return name
 
 
 def _parameters(h5py: Any, archive: Any, wanted: int | None) -> dict[str, Any]:
@@ -37,14 +48,14 @@ def _parameters(h5py: Any, archive: Any, wanted: int | None) -> dict[str, Any]:
             raise InputError(f"{path} has shape {found.shape}, more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
         return found[()]
 
-    if (kind := bytes(member("model_type")).decode()) != MODEL_TYPE:
-        raise InputError(f"of the models of rbms, only {MODEL_TYPE} is read, not {quoted(kind)}")
+    model_type = checked_type(member("model_type"))
     updates = sorted(int(name.removeprefix("update_")) for name in archive if re.fullmatch("update_[0-9]{1,18}", name))
     if not updates or wanted not in (None, *updates):
         held = f"only {listed(list(map(str, updates)))}" if updates else "none"
         raise InputError(f"there is no update{'' if wanted is None else f' {wanted}'}: it holds {held}")
     update = updates[-1] if wanted is None else wanted
-    return {"update": update, **{name: member(f"update_{update}/params/{name}") for name in PARAMETERS}}
+    parameters = {name: member(f"update_{update}/params/{name}") for name in PARAMETERS}
+    return {"model_type": model_type, "update": update, **parameters}
 
 
 def _main(seconds: str, update: str) -> int:

@@ -39,6 +39,13 @@ def visible_side(graph: Pairwise, labels: Sequence[Hashable], chosen: Sequence[H
     return np.flatnonzero(np.isin(own, own[leaders]))
 
 
+def with_known_hidden(graph: Pairwise, first: int) -> Pairwise:
+    """Tell `visible_side` that the variables from `first` on are hidden, where they have no edge that shows it."""
+    alone = np.setdiff1d(np.arange(first, len(graph.fields)), graph.edges)
+    edges = np.concatenate([graph.edges, np.column_stack([np.zeros_like(alone), alone])])
+    return graph._replace(edges=edges, couplings=np.concatenate([graph.couplings, np.zeros(len(alone))]))
+
+
 def side_note(labels: Sequence[Hashable], visible: Ints) -> str:
     shown = listed([str(labels[number]) for number in visible.tolist()])
     return f"of {counted(len(labels), 'variable')}, these were read as visible: {shown or 'none'}"

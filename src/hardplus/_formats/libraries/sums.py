@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hardplus._core.arrays import Floats, Ints
 from hardplus._core.errors import LimitError
@@ -41,7 +42,7 @@ def sums(groups: Ints, terms: Floats, count: int, dtype: DType = "float64") -> t
     return narrow, total([*errors, *np.abs(narrow - values)[narrow != values].tolist()])
 
 
-def scaled(values: Floats, power: int) -> tuple[Floats, float]:
+def scaled(values: Floats, power: int | NDArray[np.int32]) -> tuple[Floats, float]:
     """Multiply by 2^power, which only underflow makes inexact. Also return a bound on all the errors together."""
     with np.errstate(over="ignore", under="ignore"):
         result = _finite(np.ldexp(values, power), "float64")

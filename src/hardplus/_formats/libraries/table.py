@@ -11,7 +11,7 @@ class Format(NamedTuple):
     endings: tuple[str, ...]
     summary: str
     activations: tuple[str, ...] = ("softplus",)
-    # Which of "names" and "certificate" it has a place for.
+    # Which of "names", "sparsity" and "certificate" it has a place for.
     keeps: tuple[str, ...] = ()
     # The fields of `Choices` that it heeds, when read and when written.
     read_choices: tuple[str, ...] = ()
@@ -21,26 +21,33 @@ class Format(NamedTuple):
     def is_npz(self) -> bool:
         return self.endings[0].endswith(".npz")
 
+    @property
+    def is_pairwise(self) -> bool:
+        """Whether hidden units become variables like the visible ones, so that a reader must tell them apart."""
+        return "visible" in self.read_choices
+
 
 _ENERGIES = ("softplus", "hardplus")
 _ALL = (*_ENERGIES, "threshold")
-_WHOLE = ("names", "certificate")
+_GRAPH = ("names", "sparsity")
+_WHOLE = (*_GRAPH, "certificate")
+_SIDE = ("visible",)
 _ROWS = (
     Format("safetensors", "model_file", (".safetensors",), "hardplus's own", _ALL, _WHOLE),
-    Format("npz", "libraries.npz", (".npz",), "NumPy arrays", keeps=("names",)),
-    Format("mat", "libraries.matlab", (".mat",), "MATLAB"),
+    Format("npz", "libraries.npz", (".npz",), "NumPy arrays", keeps=("names", "sparsity")),
+    Format("mat", "libraries.matlab", (".mat",), "MATLAB", keeps=("sparsity",)),
     Format("rbms", "libraries.rbms", (".h5", ".hdf5"), "an rbms archive", read_choices=("update",)),
     Format(
         "netket",
         "libraries.netket",
         (".mpack", ".msgpack"),
         "NetKet's parameters",
-        read_choices=("netket",),
-        write_choices=("netket",),
+        read_choices=("netket", "hilbert", "total_sz"),
+        write_choices=("netket", "hilbert"),
     ),
-    Format("bqm", "libraries.bqm", (".bqm",), "a dimod BQM", _ENERGIES, ("names",), ("visible",), ("vartype",)),
-    Format("ising", "libraries.ising", (".ising.npz",), "spins, for THRML", _ENERGIES, ("names",), ("visible",)),
-    Format("uai", "libraries.markov", (".uai",), "a pairwise Markov network", read_choices=("visible",)),
+    Format("bqm", "libraries.bqm", (".bqm",), "a dimod BQM", _ENERGIES, _GRAPH, _SIDE, ("vartype", "hidden_prefix")),
+    Format("ising", "libraries.ising", (".ising.npz",), "spins, for THRML", _ENERGIES, _GRAPH, _SIDE),
+    Format("uai", "libraries.markov", (".uai",), "a pairwise Markov network", keeps=("sparsity",), read_choices=_SIDE),
     Format("onnx", "libraries.onnx_graph", (".onnx",), "the network g", _ALL, _WHOLE),
     Format("sklearn", "libraries.scikit_learn", (".sklearn.npz",), "a BernoulliRBM's attributes"),
     Format("qucumber", "libraries.qucumber", (".qucumber.npz",), "QuCumber's state dict"),
