@@ -229,6 +229,11 @@ def test_a_file_that_fills_halfway_is_one_error(unbuffered):
         assert ending(job) == ("", "error: cannot write the output: File too large\n", 2)
 
 
+def test_json_without_a_standard_output_is_one_error():
+    with started(["sh", "-c", 'exec "$@" >&-', "sh", *COMMAND, "bound", "parity:3", "--json"]) as job:
+        assert ending(job) == ("", "error: cannot write the output: standard output is closed\n", 2)
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
 def test_a_full_disk_is_one_error():
     with Path("/dev/full").open("w") as full, started([*COMMAND, "--version"], stdout=full) as job:

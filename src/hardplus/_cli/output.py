@@ -1,5 +1,6 @@
 """Prints results, warnings and errors. Whatever a user may have named is escaped on the way."""
 
+import errno
 import io
 import json
 import sys
@@ -46,6 +47,8 @@ def keep_clear_of(_context: click.Context, _option: click.Parameter, output: str
 def print_result(as_json: bool, fields: Mapping[str, object], summary: Mapping[str, object]) -> None:
     """Print `fields` as one JSON object, or else the rows of `summary` that are not None, and the warnings."""
     if as_json:
+        if sys.stdout is None:
+            raise OSError(errno.EBADF, "standard output is closed")
         click.echo(json.dumps(fields, allow_nan=False))
         return
     rows = {printable(label): value for label, value in summary.items() if value is not None}
