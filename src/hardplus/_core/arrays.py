@@ -87,11 +87,21 @@ def states_at(numbers: NDArray[np.integer[Any]], width: int) -> Bits:
     return np.unpackbits(octets[:, (64 - width) // 8 :], axis=1)[:, -width % 8 :]
 
 
+def check_unmasked(values: object, name: str) -> None:
+    """Refuse masked entries, which a conversion to an array would replace with whatever lies under the mask."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries, and missing values are not supported: fill them in or drop them")
+    if isinstance(values, list | tuple) and values and isinstance(values[0], list | tuple | np.ndarray):
+        for row in values:
+            check_unmasked(row, name)
+
+
 def _as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise InputError(f"{name} is not a rectangular array") from error
+    check_unmasked(values, name)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}")
     return array

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hardplus._core.arguments import check_choice
-from hardplus._core.arrays import as_floats, as_rows, read_only
+from hardplus._core.arrays import as_floats, as_rows, check_unmasked, read_only
 from hardplus._core.display import Displayed
 from hardplus._core.draft import RELATIONS, Draft
 from hardplus._core.errors import InputError
@@ -106,6 +106,7 @@ class Target(Displayed):
             return cls._numbered(draft, numbering, "CNF", contents)
         if np.shape(weights) != (len(falsified),):
             raise InputError(f"expected one weight for each of the {contents}")
+        check_unmasked(weights, "the list of weights")
         hard = np.asarray(weights) == np.inf
         costs = as_floats(np.where(hard, False, weights), "the list of weights")
         if np.any(costs < 0):

@@ -3,14 +3,15 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from hardplus._core.arguments import BIT_SPELLINGS
 from hardplus._core.errors import InputError
 
-# "x1=1,x4=0", or {"x1": 1, "x4": 0}.
-Given = str | Mapping[str, int] | None
+# "x1=1,x4=0", or {"x1": 1, "x4": 0}. A key may also be the label, such as 0 or (2, 3), whose text is the name.
+Given = str | Mapping[Any, int] | None
 _ASSIGNMENT = re.compile(r"[\s,]*(.+?)\s*=\s*([^\s,=]+)(?=[\s,]|$)[\s,]*")
 
 
@@ -22,14 +23,22 @@ def read_given(given: Given, names: Sequence[str]) -> dict[int, int]:
         raise InputError(f"given must be text such as 'x1=1,x4=0', or a mapping from names to bits, not {given!r}")
     positions = {name: position for position, name in enumerate(names)}
     bits: dict[int, int] = {}
-    for name, value in _assignments(given) if isinstance(given, str) else given.items():
+    for label, value in _assignments(given) if isinstance(given, str) else given.items():
+        name = str(label) if str(label) in positions else str(_builtin(label))
         if name not in positions:
-            raise InputError(f"given names {name!r}, which is no visible unit: {_suggestion(str(name), names)}")
+            raise InputError(f"given names {label!r}, which is no visible unit: {_suggestion(name, names)}")
         if np.ndim(value) or value not in (0, 1):
             raise InputError(f"given sets {name} to {value!r}, but a unit is 0 or 1")
         if bits.setdefault(positions[name], int(value)) != value:
             raise InputError(f"given sets {name} to both 0 and 1")
     return bits
+
+
+def _builtin(label: object) -> object:
+    """Inside a tuple, NumPy's numbers print with their type, though the label is the same."""
+    if isinstance(label, tuple):
+        return tuple(map(_builtin, label))
+    return label.item() if isinstance(label, np.generic) else label
 
 
 def _assignments(text: str) -> Iterator[tuple[str, int | str]]:

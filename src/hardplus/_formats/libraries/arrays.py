@@ -59,6 +59,6 @@ def arrays_at(state: Any, *keys: str) -> list[Any]:
 
 def transposed(weights: Any) -> Any:
     try:
-        return np.asarray(weights).T
+        return np.asanyarray(weights).T
     except ValueError as error:
         raise InputError("weights is not a rectangular array") from error
