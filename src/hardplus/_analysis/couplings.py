@@ -7,13 +7,15 @@ higher orders, and a hidden unit adds only to the sets that it sees all of.
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, combinations
+from functools import reduce
+from itertools import chain, combinations, pairwise
 
 import numpy as np
+from scipy import sparse
 
 from hardplus._core.arrays import Floats, Ints
 from hardplus._core.errors import LimitError
-from hardplus._core.limbs import exact_grid, softplus_tail, split
+from hardplus._core.limbs import softplus_tail, split_fully
 from hardplus._core.model import RBM
 
 _MAX_SETS, _MAX_TERMS = 5_000_000, 2_000_000_000
@@ -23,30 +25,32 @@ _CHUNK_ENTRIES = 1 << 16
 def couplings(model: RBM, order: int) -> dict[tuple[int, ...], float]:
     """Return the coefficients that are not zero, by order and then by variables, which are numbered from 1."""
     # Units that see the same variables are taken together.
-    groups: dict[tuple[int, ...], list[tuple[int, Floats]]] = defaultdict(list)
-    for unit in range(model.hidden):
-        variables, weights = model.connections(unit)
-        groups[tuple((variables + 1).tolist())].append((unit, weights))
+    weights = sparse.csc_array(model.weights)
+    groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
+    for unit, (start, stop) in enumerate(pairwise(weights.indptr)):
+        groups[tuple((weights.indices[start:stop] + 1).tolist())].append(unit)
     _refuse_if_too_many({scope: len(units) for scope, units in groups.items()}, order)
 
     outputs = np.zeros(model.hidden) if model.output_weights is None else model.output_weights
-    affine = np.append(model.offset, model.visible_bias)
-    grid = exact_grid(model._entries, model.hidden_bias, affine, outputs)
-    # Coarse and fine parts are summed apart, as the real and imaginary parts of one number.
-    sums: dict[tuple[int, ...], complex] = defaultdict(complex)
-    for variable, parts in enumerate(split(affine[: 1 if order == 0 else None], grid).T.tolist()):
-        sums[(variable,) if variable else ()] = complex(*parts)
-    for scope, members in groups.items():
-        units = [unit for unit, _ in members]
-        rows = np.vstack([np.array([weights for _, weights in members]).T, model.hidden_bias[units], outputs[units]])
+    affine = np.append(model.offset, model.visible_bias)[: 1 if order == 0 else None]
+    # Coarse and fine parts are summed apart, and joined only at the end.
+    numbers = weights.data, np.stack([model.hidden_bias, outputs]), affine
+    entries, own, affine = split_fully(*numbers, rest=model._harmless_rest)
+    places: dict[tuple[int, ...], int] = {(number,) if number else (): number for number in range(affine.shape[1])}
+    found = [(list(places.values()), affine.T)]
+    for scope, units in groups.items():
+        rows = np.hstack([entries[:, weights.indptr[units] + np.arange(len(scope))[:, None]], own[:, :, units]])
         sets = [_subsets(len(scope), size) for size in range(min(order, len(scope)) + 1)]
-        values = [np.concatenate(list(_evaluated(subsets, split(rows, grid), model.activation))) for subsets in sets]
+        values = [np.concatenate(list(_evaluated(subsets, rows, model.activation))) for subsets in sets]
         _take_differences(values, sets, len(scope))
         for size, coefficients in enumerate(values):
-            for variables_in_set, coefficient in zip(combinations(scope, size), coefficients.tolist(), strict=True):
-                sums[variables_in_set] += coefficient
-    in_order = sorted(sums, key=lambda variables: (len(variables), variables))
-    return {variables: value for variables in in_order if (value := sums[variables].real + sums[variables].imag)}
+            found.append(([places.setdefault(each, len(places)) for each in combinations(scope, size)], coefficients))
+    sums = np.zeros((len(places), len(entries)))
+    for positions, coefficients in found:
+        sums[positions] += coefficients
+    totals = reduce(np.add, sums.T).tolist()
+    in_order = sorted(places, key=lambda variables: (len(variables), variables))
+    return {variables: value for variables in in_order if (value := totals[places[variables]])}
 
 
 def _refuse_if_too_many(units_by_scope: dict[tuple[int, ...], int], order: int) -> None:
@@ -68,16 +72,18 @@ def _subsets(count: int, size: int) -> Ints:
 
 
 def _evaluated(subsets: Ints, rows: Floats, activation: str) -> Iterator[Floats]:
-    """Yield the units' total where just a subset is on. `rows` holds their weights, biases and output weights."""
+    """Yield the units' total where just a subset is on, in parts. `rows` has their weights, biases and outputs."""
     step = max(1, _CHUNK_ENTRIES // rows.shape[2])
     for start in range(0, len(subsets), step):
         chunk = subsets[start : start + step]
         parts = np.repeat(rows[:, -2:-1], len(chunk), axis=1)
         for column in chunk.T:
             parts += rows[:, column]
-        inputs = parts[0] + parts[1]
-        coarse, fine = ((rows[:, -1:] if activation == "threshold" else parts) * (inputs > 0)).sum(axis=2)
-        yield coarse + 1j * (fine + softplus_tail(inputs).sum(axis=1) if activation == "softplus" else fine)
+        inputs = reduce(np.add, parts)
+        sums = ((rows[:, -1:] if activation == "threshold" else parts) * (inputs > 0)).sum(axis=2)
+        if activation == "softplus":
+            sums[-1] += softplus_tail(inputs).sum(axis=1)
+        yield sums.T
 
 
 def _take_differences(values: list[Floats], sets: list[Ints], count: int) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -10,10 +11,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from hardplus._core.arguments import check_choice
-from hardplus._core.arrays import Floats, Ints, as_floats, as_states, indices_fit, read_only
+from hardplus._core.arrays import Bits, Floats, Ints, as_floats, as_states, indices_fit, read_only
 from hardplus._core.display import Displayed
 from hardplus._core.errors import InputError
-from hardplus._core.limbs import exact_grid, softplus_tail, split
+from hardplus._core.limbs import softplus_tail, split_fully
 from hardplus._core.names import default_names
 
 Activation = Literal["softplus", "hardplus", "threshold"]
@@ -139,25 +140,7 @@ class RBM(Displayed):
         Large weights neither overflow nor cost accuracy by cancelling.
         """
         bits = as_states(states, self.visible)
-        rows = np.atleast_2d(bits)
-        outputs = np.zeros(0) if self.output_weights is None else self.output_weights
-        offset = np.array(self.offset)
-        grid = exact_grid(self._entries, self.visible_bias, self.hidden_bias, offset, outputs)
-        weights = [self._with_entries(part) for part in split(self._entries, grid)]
-        visible_bias, hidden_bias = split(self.visible_bias, grid), split(self.hidden_bias, grid)
-
-        values = np.empty(len(rows))
-        step = max(1, _CHUNK_ENTRIES // (1 + self.visible + self.hidden))
-        for start in range(0, len(rows), step):
-            chunk = rows[start : start + step].astype(np.float64)
-            parts = np.array([chunk @ part for part in weights]) + hidden_bias[:, None, :]
-            inputs = parts[0] + parts[1]
-            if self.activation == "threshold":
-                parts = split(outputs, grid)[:, None, :]
-            coarse, fine = (parts * (inputs > 0)).sum(axis=2) + visible_bias @ chunk.T + split(offset[None], grid)
-            if self.activation == "softplus":
-                fine += softplus_tail(inputs).sum(axis=1)
-            values[start : start + step] = coarse + fine
+        values = self._log_weights(np.atleast_2d(bits), [self.offset])
         return values if bits.ndim == 2 else values[0]
 
     def free_energy(self, states: ArrayLike) -> Floats:
@@ -166,6 +149,27 @@ class RBM(Displayed):
 
     def __repr__(self) -> str:
         return f"RBM(visible={self.visible}, hidden={self.hidden}, activation={self.activation!r})"
+
+    def _log_weights(self, rows: Bits, offsets: Sequence[float]) -> Floats:
+        """Return g for checked rows, with the exact sum of `offsets` in place of the offset."""
+        outputs = np.zeros(0) if self.output_weights is None else self.output_weights
+        numbers = self._entries, self.visible_bias, self.hidden_bias, outputs, np.array(offsets)
+        entries, visible_bias, hidden_bias, outputs, constants = split_fully(*numbers, rest=self._harmless_rest)
+        weights = [self._with_entries(part) for part in entries]
+
+        values = np.empty(len(rows))
+        step = max(1, _CHUNK_ENTRIES // (1 + self.visible + self.hidden))
+        for start in range(0, len(rows), step):
+            chunk = rows[start : start + step].astype(np.float64)
+            parts = np.array([chunk @ part for part in weights]) + hidden_bias[:, None, :]
+            inputs = reduce(np.add, parts)
+            if self.activation == "threshold":
+                parts = outputs[:, None, :]
+            sums = (parts * (inputs > 0)).sum(axis=2) + visible_bias @ chunk.T + constants.sum(axis=1, keepdims=True)
+            if self.activation == "softplus":
+                sums[-1] += softplus_tail(inputs).sum(axis=1)
+            values[start : start + step] = reduce(np.add, sums)
+        return values
 
     def _facts(self) -> dict[str, object]:
         return {
@@ -179,6 +183,11 @@ class RBM(Displayed):
     @property
     def _entries(self) -> Floats:
         return self.weights if isinstance(self.weights, np.ndarray) else self.weights.data
+
+    @property
+    def _harmless_rest(self) -> float:
+        """How much of the parameters may be added up with rounding. A threshold turns on its input's last bit."""
+        return 0.0 if self.activation == "threshold" else 1.0
 
     @property
     def _nonzero_weights(self) -> int:

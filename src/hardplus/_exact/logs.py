@@ -45,10 +45,13 @@ def largest(logs: Floats) -> int:
 def normalised(logs: Floats, factors: Floats | float = 1.0) -> tuple[Floats, Floats]:
     """Return the log of the sum of factors * e^logs, shape (2,), and each one's share of that sum."""
     coarse, fine = logs[:, largest(logs)]
+    leads = (logs[0] - coarse) + (logs[1] - fine)
+    # Zero, unless the fine parts are so large that rounding hid the largest.
+    peak = leads.max()
     with np.errstate(under="ignore"):
-        weights = factors * np.exp((logs[0] - coarse) + (logs[1] - fine))
+        weights = factors * np.exp(leads - peak if peak else leads)
         total = weights.sum()
-        return np.array([coarse, fine + np.log(total)]), weights / total
+        return np.array([coarse, fine + peak + np.log(total)]), weights / total
 
 
 def settle(logs: Floats, grid: float) -> None:
