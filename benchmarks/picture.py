@@ -21,7 +21,7 @@ def main() -> None:
     target = "symmetric:" + ",".join(map(str, log_weights))
     compiled = hardplus.compile(target, eps=1e-6, method="construct")
     model = compiled.model
-    drawn = hardplus.sample(model, SAMPLES, method="exact").states.sum(axis=1, dtype=int)
+    drawn = hardplus.sample(model, SAMPLES, method="exact", seed=0).states.sum(axis=1, dtype=int)
 
     figure = Figure(figsize=(12, 3.5), layout="constrained")
     left, middle, right = figure.subplots(1, 3, width_ratios=[1.2, 1, 0.8])

@@ -68,7 +68,7 @@ def speed_table(trained: hardplus.RBM) -> Table:
     table = Table("Block Gibbs, sweeps/s", "Chains", *PEERS, "hardplus", "x NumPy", box=box.MARKDOWN)
     for name, model, chains in [("cd25_500", trained, 1), ("cd25_500", trained, 1000), ("sparse", lattice(40), 100)]:
         # Warmed up, since a sweep costs us more in the first few from noise.
-        states = hardplus.gibbs(model, coins(chains, model), 100)
+        states = hardplus.gibbs(model, coins(chains, model), 100, seed=0)
         theirs = [chains * peer(other, "gibbs", model, states, 1)[1] for other in PEERS]
         ours = chains * run_for(partial(hardplus.gibbs, model, states, threads=1), 1)[1]
         cells = *map(figure, [*theirs, ours]), f"{ours / theirs[0]:.1f}"
@@ -80,14 +80,14 @@ def sample_table(trained: hardplus.RBM, count: int = 1000) -> Table:
     """Everyone else runs block Gibbs from noise, one chain for each sample, for as long as tempering took."""
     headings = "Seconds", *PEERS, "gibbs", "tempering", "exact"
     table = Table(f"RMS error of the visible means, {count:,} samples", *headings, box=box.MARKDOWN)
-    hardplus.sample(trained, 1, method="tempering", time_limit=0.1)
+    hardplus.sample(trained, 1, method="tempering", time_limit=0.1, seed=0)
     for name, model in {"mnist_h20": trained, "multiplier:4": constructed("multiplier:4")}.items():
         start = time.process_time()
-        tempered = hardplus.sample(model, count, method="tempering", threads=1).states
+        tempered = hardplus.sample(model, count, method="tempering", threads=1, seed=0).states
         seconds, noise = time.process_time() - start, coins(count, model)
         samples = [peer(other, "gibbs", model, noise, seconds)[0] for other in PEERS]
         samples += [run_for(partial(hardplus.gibbs, model, noise, threads=1), seconds)[0], tempered]
-        samples += [hardplus.sample(model, count, method="exact", threads=1).states]
+        samples += [hardplus.sample(model, count, method="exact", threads=1, seed=0).states]
         truth = hardplus.marginals(model).visible
         errors = [np.sqrt(np.mean((np.atleast_2d(rows).mean(axis=0) - truth) ** 2)) for rows in samples]
         table.add_row(name, f"{seconds:.1f}", *(figure(error, ".3f") for error in errors))
@@ -155,7 +155,7 @@ def calibrate(corpus: Path, seeds: int, only: list[str]) -> None:
 
 
 def gpu_line(model: hardplus.RBM, chains: int = 16384) -> str:
-    states = hardplus.gibbs(model, coins(chains, model), 100, device="cuda")
+    states = hardplus.gibbs(model, coins(chains, model), 100, device="cuda", seed=0)
     ours = chains * run_for(partial(hardplus.gibbs, model, states, device="cuda"), 5, time.perf_counter)[1]
     theirs = chains * peer("torch", "gibbs", model, states, 5)[1]
     return f"{chains} chains: {ours:.2g} sweeps/s, torch float32 {figure(theirs)}, ratio {figure(ours / theirs)}"

@@ -35,7 +35,7 @@ def block_gibbs(model, count, sweeps=20):
 
 
 def exact(model, count):
-    return hardplus.sample(model, count, method="exact").states
+    return hardplus.sample(model, count, method="exact", seed=0).states
 
 
 # By the Dvoretzky-Kiefer-Wolfowitz inequality, a true sampler's cumulative frequencies stray further than the first

@@ -192,7 +192,7 @@ def test_workers_give_the_same_bits(cluster):  # noqa: F811
 def test_the_commands_label_an_estimate(cli):
     model = random_model(12, 6)
     hardplus.save(model, "model.safetensors")
-    options = "--method", "ais", "--time-limit", 0.5, "--given", "x1=1", "--json"
+    options = "--method", "ais", "--time-limit", 0.5, "--given", "x1=1", "--seed", 0, "--json"
     truth = hardplus.log_z(model, given="x1=1").value
     result = cli("logz", "model.safetensors", *options).json
     assert (result["method"], result["exact"], result["level"], result["warnings"]) == ("ais", False, 0.95, [])

@@ -63,12 +63,14 @@ def test_every_bit_is_that_of_float64(name):
 
 def test_a_trained_model_gives_the_bits_of_float64(corpus):
     model, states = hardplus.load(corpus / "rbm/cd25_500.npz"), random_states(40, 784)
-    assert np.array_equal(hardplus.gibbs(model, states, 30), plain_gibbs(model, states, 30, stream_key(0, states)))
+    assert np.array_equal(
+        hardplus.gibbs(model, states, 30, seed=0), plain_gibbs(model, states, 30, stream_key(0, states))
+    )
 
 
 def test_chances_below_one_in_65536_keep_their_size():
     model = hardplus.RBM(np.zeros((1000, 0)), np.repeat([-12.5, 12.5], 500), [])
-    states = hardplus.gibbs(model, np.zeros((30_000, 1000), dtype=np.uint8))
+    states = hardplus.gibbs(model, np.zeros((30_000, 1000), dtype=np.uint8), seed=0)
     expected = 500 * 30_000 * special.expit(-12.5)
     for count in (np.count_nonzero(states[:, :500]), np.count_nonzero(states[:, 500:] == 0)):
         assert abs(count - expected) < 4 * np.sqrt(expected)
@@ -76,15 +78,15 @@ def test_chances_below_one_in_65536_keep_their_size():
 
 def test_many_chains_from_one_state_reach_the_distribution():
     model = random_model(5, 4)
-    assert chi_square(hardplus.gibbs(model, np.zeros((30_000, 5)), 40), probabilities(model)) > 1e-3
+    assert chi_square(hardplus.gibbs(model, np.zeros((30_000, 5)), 40, seed=0), probabilities(model)) > 1e-3
 
 
 def test_threads_and_storage_do_not_change_the_samples():
     model, states = random_model(300, 200, 0.3), random_states(101, 300)
     other = hardplus.RBM(sparse.csc_array(model.weights), model.visible_bias, model.hidden_bias)
-    one = hardplus.gibbs(model, states, 50, threads=1)
-    assert np.array_equal(one, hardplus.gibbs(model, states, 50, threads=3))
-    assert np.array_equal(one, hardplus.gibbs(other, states, 50, threads=2))
+    one = hardplus.gibbs(model, states, 50, threads=1, seed=0)
+    assert np.array_equal(one, hardplus.gibbs(model, states, 50, threads=3, seed=0))
+    assert np.array_equal(one, hardplus.gibbs(other, states, 50, threads=2, seed=0))
 
 
 def test_an_integer_seed_repeats_the_run_and_not_the_noise():
@@ -107,7 +109,7 @@ def test_an_integer_seed_repeats_the_run_and_not_the_noise():
 
 def test_chains_and_units_are_uncorrelated():
     model = hardplus.RBM(np.zeros((400, 1)), np.zeros(400), [0])
-    spins = 2.0 * hardplus.gibbs(model, np.zeros((400, 400))) - 1
+    spins = 2.0 * hardplus.gibbs(model, np.zeros((400, 400)), seed=0) - 1
     for products in (spins @ spins.T, spins.T @ spins):
         scores = products[np.triu_indices(400, 1)] / 20
         assert abs(scores.std() - 1) < 0.01

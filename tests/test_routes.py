@@ -235,7 +235,9 @@ def test_an_estimate_says_that_it_is_one(cli):
     hardplus.save(model, "m")
     np.save("rows.npy", rows)
     truth = structures.truth(model, {"x1": 1})
-    result = cli("score", "m", "rows.npy", "--given", "x1=1", "--method", "ais", "--time-limit", 0.2, "--json").json
+    result = cli(
+        "score", "m", "rows.npy", "--given", "x1=1", "--method", "ais", "--time-limit", 0.2, "--seed", 0, "--json"
+    ).json
     assert (result["method"], result["exact"]) == ("ais", False)
     assert result["interval"][0] < truth.log_probabilities[number_of(rows)].mean() < result["interval"][1]
     assert result["log_z_interval"][0] < truth.log_z < result["log_z_interval"][1]

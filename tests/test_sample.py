@@ -27,7 +27,7 @@ def ring(size, closed=True):
 @pytest.mark.parametrize("given", [{}, {0: 1, 3: 0}])
 def test_samples_pass_chi_square(method, given):
     model = random_model(6, 5, seed=3)
-    result = hardplus.sample(model, 12_000, method=method, given={f"x{i + 1}": bit for i, bit in given.items()})
+    result = hardplus.sample(model, 12_000, method=method, given={f"x{i + 1}": bit for i, bit in given.items()}, seed=0)
     assert (result.method, result.exact, result.warnings) == (method, method == "exact", ())
     assert (result.states.dtype, result.states.shape) == (np.uint8, (12_000, 6))
     assert chi_square(result.states, probabilities(model, given)) > 1e-3
@@ -36,7 +36,7 @@ def test_samples_pass_chi_square(method, given):
 def test_chi_square_notices_a_slightly_wrong_model():
     model = random_model(6, 5, seed=3)
     other = hardplus.RBM(model.weights * 1.1, model.visible_bias, model.hidden_bias)
-    assert chi_square(hardplus.sample(other, 12_000, method="gibbs").states, probabilities(model)) < 1e-3
+    assert chi_square(hardplus.sample(other, 12_000, method="gibbs", seed=0).states, probabilities(model)) < 1e-3
 
 
 @pytest.mark.parametrize("method", CHAIN_METHODS)
@@ -46,7 +46,7 @@ def test_sparse_chains_match_a_transfer_matrix(method):
     half = np.exp([0, -1.4])
     values, vectors = np.linalg.eigh(half[:, None] * link * half)
     pairs = np.outer(vectors[:, 1], vectors[:, 1]) * half[:, None] * link * half / values[1]
-    states = hardplus.sample(ring(size), 200, method=method, chains=4, time_limit=3).states
+    states = hardplus.sample(ring(size), 200, method=method, chains=4, time_limit=3, seed=0).states
     # Pairs this far apart are as good as independent.
     assert chi_square(states.reshape(-1, 16)[:, :2], pairs.ravel()) > 1e-3
 
@@ -55,7 +55,7 @@ def test_sparse_chains_match_a_transfer_matrix(method):
 @pytest.mark.parametrize("target", ["parity:7", "exactly:3:8", "adder:1", "symmetric:0,-inf,1,-inf,-1,-inf,2"])
 def test_compiled_models_do_not_trap_these_chains(method, target):
     model = constructed(target)
-    result = hardplus.sample(model, 3000, method=method)
+    result = hardplus.sample(model, 3000, method=method, seed=0)
     assert not result.warnings
     assert chi_square(result.states, probabilities(model)) > 1e-3
 
@@ -65,11 +65,11 @@ def test_weights_of_billions_that_cancel(method):
     """softplus(y) - softplus(-y) = y, so a huge unit and its mirror image leave only what the biases take back."""
     small, huge = random_model(5, 3), 2.0**30 * np.array([1, -2, 3, 1, -1.0])
     model = hardplus.RBM(np.c_[small.weights, huge], small.visible_bias - huge, np.r_[small.hidden_bias, 2.0**32])
-    assert chi_square(hardplus.sample(model, 5000, method=method).states, probabilities(small)) > 1e-3
+    assert chi_square(hardplus.sample(model, 5000, method=method, seed=0).states, probabilities(small)) > 1e-3
 
 
 def test_block_gibbs_on_parity_warns():
-    result = hardplus.sample(constructed("parity:8"), 200, method="gibbs", time_limit=0.2)
+    result = hardplus.sample(constructed("parity:8"), 200, method="gibbs", time_limit=0.2, seed=0)
     assert result.r_hat > 2
     assert result.effective_size < 40
     assert "have not mixed" in result.warnings[0]
@@ -80,20 +80,20 @@ def test_chains_from_noise_that_agree_on_the_wrong_peak_warn():
     """Nearly all the mass is where all bits are on, and from noise they all go off."""
     model = hardplus.RBM(np.full((100, 1), 10.0), np.full(100, -2.0), [-720.0])
     assert hardplus.marginals(model).hidden[0] > 0.99
-    assert "not mixed" in hardplus.sample(model, 50, method="gibbs", time_limit=0.2).warnings[0]
+    assert "not mixed" in hardplus.sample(model, 50, method="gibbs", time_limit=0.2, seed=0).warnings[0]
 
 
 def test_chains_that_all_stand_still_warn():
     model = hardplus.RBM(np.zeros((3, 1)), [50, -50, 50], [0])
-    result = hardplus.sample(model, 10, method="gibbs", time_limit=0.1)
+    result = hardplus.sample(model, 10, method="gibbs", time_limit=0.1, seed=0)
     assert result.r_hat is None
     assert "one state" in result.warnings[0]
-    assert not hardplus.sample(model, 10, method="tempering").warnings
+    assert not hardplus.sample(model, 10, method="tempering", seed=0).warnings
 
 
 def test_correlated_samples_warn():
     model = hardplus.RBM(np.full((4, 1), 3.0), np.full(4, -1.5), [-6.0])
-    result = hardplus.sample(model, 50_000, method="gibbs", thin=1, burn_in=500)
+    result = hardplus.sample(model, 50_000, method="gibbs", thin=1, burn_in=500, seed=0)
     assert (result.thin, result.burn_in) == (1, 500)
     assert "correlated" in result.warnings[0]
 
@@ -101,7 +101,7 @@ def test_correlated_samples_warn():
 def test_tempering_finds_both_orders_of_the_factors():
     model = constructed("multiplier:4")
     given = {name: 143 >> place & 1 for place, name in enumerate(model.names[8:])}
-    result = hardplus.sample(model, 400, method="tempering", given=given, chains=8)
+    result = hardplus.sample(model, 400, method="tempering", given=given, chains=8, seed=0)
     factors = [(oracle.number(state[:4]), oracle.number(state[4:8])) for state in result.states.tolist()]
     assert not result.warnings
     assert 160 < factors.count((11, 13)) < 240
@@ -122,7 +122,7 @@ def test_tempering_finds_all_solutions_of_a_formula(corpus, number, solutions, m
     lines = [line.split() for line in path.read_text().partition("%")[0].splitlines()]
     holds = oracle.formula([list(map(int, line[:-1])) for line in lines if line and line[0] not in "cp"])
     model = hardplus.compile(path, method=method).model
-    result = hardplus.sample(model, 300, method="tempering")
+    result = hardplus.sample(model, 300, method="tempering", seed=0)
     found = [tuple(state) for state in result.states.tolist() if holds(state) == 0]
     assert not result.warnings
     assert len(found) >= 298
@@ -132,21 +132,21 @@ def test_tempering_finds_all_solutions_of_a_formula(corpus, number, solutions, m
 def test_tempering_weighs_two_peaks_of_a_large_model():
     size, tilt = 60, 0.01
     model = hardplus.RBM(np.full((size, size), 0.2), np.full(size, tilt - 6), np.full(size, -6.0))
-    result = hardplus.sample(model, 600, method="tempering", chains=8, time_limit=5)
+    result = hardplus.sample(model, 600, method="tempering", chains=8, time_limit=5, seed=0)
     assert abs(np.mean(result.states.sum(axis=1) > size / 2) - 1 / (1 + np.exp(-tilt * size))) < 0.07
-    assert "not mixed" in hardplus.sample(model, 100, method="gibbs", time_limit=0.2).warnings[0]
+    assert "not mixed" in hardplus.sample(model, 100, method="gibbs", time_limit=0.2, seed=0).warnings[0]
 
 
 def test_auto_is_exact_in_reach_and_otherwise_takes_chains_that_mix():
     assert hardplus.sample(random_model(30, 8), 5).exact
-    assert hardplus.sample(random_model(60, 60, 0.1), 5).method == "gibbs"
+    assert hardplus.sample(random_model(60, 60, 0.1), 5, seed=0).method == "gibbs"
     wide, parity = random_model(60, 60, 0.05), constructed("parity:6")
     both = hardplus.RBM(
         sparse.block_diag([wide.weights, parity.dense_weights()]),
         np.r_[wide.visible_bias, parity.visible_bias],
         np.r_[wide.hidden_bias, parity.hidden_bias],
     )
-    result = hardplus.sample(both, 50, time_limit=3)
+    result = hardplus.sample(both, 50, time_limit=3, seed=0)
     assert (result.method, result.exact, result.warnings) == ("collapsed", False, ())
     with pytest.raises(hardplus.LimitError, match="out of reach"):
         hardplus.sample(wide, 5, method="exact")
@@ -169,7 +169,7 @@ def test_the_seed_alone_decides(method):
     ("visible", "hidden", "given"), [(0, 2, None), (1, 0, None), (0, 0, None), (2, 2, "x1=1,x2=0")]
 )
 def test_models_with_nothing_in_a_layer(method, visible, hidden, given):
-    result = hardplus.sample(random_model(visible, hidden), 7, method=method, given=given)
+    result = hardplus.sample(random_model(visible, hidden), 7, method=method, given=given, seed=0)
     assert (result.states.shape, result.warnings) == ((7, visible), ())
     assert given is None or result.states.tolist() == [[1, 0]] * 7
 
@@ -183,7 +183,7 @@ def test_masks_forbid_and_spoil_nothing_else(method, storage):
     masked = hardplus.RBM(storage(weights), np.r_[-1e30, model.visible_bias[1:]], model.hidden_bias)
     weights[1, 2] = -500
     milder = hardplus.RBM(weights, np.r_[-500, model.visible_bias[1:]], model.hidden_bias)
-    assert chi_square(hardplus.sample(masked, 3000, method=method).states, probabilities(milder)) > 1e-3
+    assert chi_square(hardplus.sample(masked, 3000, method=method, seed=0).states, probabilities(milder)) > 1e-3
 
 
 @pytest.mark.parametrize("correlation", [0, 0.5, 0.95])
@@ -220,7 +220,7 @@ def test_r_hat_notices_a_stray_chain_and_a_common_drift():
 def test_files_read_back_as_data(tmp_path, suffix, count, names):
     model = hardplus.RBM(np.zeros((len(names), 1)), np.zeros(len(names)), [0], names=names)
     path = tmp_path / f"samples.{suffix}"
-    result = hardplus.sample(model, count, output=path)
+    result = hardplus.sample(model, count, output=path, seed=0)
     assert np.array_equal(read_data(path, names), result.states)
     if suffix != "npy":
         with path.open(encoding="utf-8", newline="") as stream:
@@ -233,12 +233,25 @@ def test_files_read_back_as_data(tmp_path, suffix, count, names):
 
 def test_the_command_writes_what_score_reads(cli):
     hardplus.save(constructed("parity:6"), "parity.safetensors")
-    run = cli("sample", "parity.safetensors", "-n", 50, "-o", "rows.csv", "--given", "x1=1", "--json")
+    run = cli("sample", "parity.safetensors", "-n", 50, "-o", "rows.csv", "--given", "x1=1", "--seed", 0, "--json")
     assert (run.code, run.json["method"], run.json["exact"], run.json["warnings"]) == (0, "exact", True, [])
     score = cli("score", "parity.safetensors", "rows.csv", "--json").json
     assert score["mean_log_likelihood"] == pytest.approx(-5 * np.log(2), abs=0.01)
 
-    stuck = "sample", "parity.safetensors", "-n", 50, "-o", "rows.npy", "--method", "gibbs", "--burn-in", 100
+    stuck = (
+        "sample",
+        "parity.safetensors",
+        "-n",
+        50,
+        "-o",
+        "rows.npy",
+        "--method",
+        "gibbs",
+        "--burn-in",
+        100,
+        "--seed",
+        0,
+    )
     run = cli(*stuck, "--json")
     assert (run.code, run.json["exact"], len(run.json["warnings"])) == (0, False, 1)
     assert np.load("rows.npy").shape == (50, 6)

@@ -51,7 +51,9 @@ def outlier():
 def test_gibbs_gives_the_same_bits(device, model, chains):
     states = np.random.default_rng(0).integers(0, 2, (chains, model.visible))
     before = len(cuda_host.launches)
-    assert np.array_equal(hardplus.gibbs(model, states, 3, device="cuda"), hardplus.gibbs(model, states, 3))
+    assert np.array_equal(
+        hardplus.gibbs(model, states, 3, device="cuda", seed=0), hardplus.gibbs(model, states, 3, seed=0)
+    )
     assert len(cuda_host.launches) - before == (6 if device == "host" else 0)
 
 
@@ -75,8 +77,8 @@ def test_an_estimate_runs_its_final_chains_there(device, monkeypatch):
 
 def test_sample_gives_the_same_rows(device):
     model, options = random_model(5, 4), {"method": "gibbs", "chains": 64, "burn_in": 2, "thin": 1}
-    there = hardplus.sample(model, 100, device="cuda", **options)
-    assert np.array_equal(there.states, hardplus.sample(model, 100, **options).states)
+    there = hardplus.sample(model, 100, device="cuda", seed=0, **options)
+    assert np.array_equal(there.states, hardplus.sample(model, 100, seed=0, **options).states)
 
 
 def test_nvcc_compiles_the_kernel_without_spilling(tmp_path):

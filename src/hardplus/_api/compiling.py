@@ -15,7 +15,7 @@ from hardplus._api.contest import OBJECTIVES, Contest
 from hardplus._bounds.table import cheap_bound
 from hardplus._checker.bounds import Verdict
 from hardplus._compiler.witness import find_witness
-from hardplus._core.arguments import check_choice, positive, whole_number
+from hardplus._core.arguments import Seed, as_seed, check_choice, positive, whole_number
 from hardplus._core.claim import Claim
 from hardplus._core.display import Displayed
 from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
@@ -78,7 +78,7 @@ def compile(
     max_weight: float | None = None,
     time_limit: float | None = None,
     best_effort: bool = False,
-    seed: int = 0,
+    seed: Seed = 0,
     format: str | None = None,
     beta: float = 1.0,
     pla_output: int | str | None = None,
@@ -121,7 +121,7 @@ def compile(
     name = name_of(target)
     by_sign = claim.kind == "margin"
     understood = as_target(target, format, beta=beta, pla_output=pla_output, evidence=evidence, by_sign=by_sign)
-    request = Request(understood, claim, activation, method, optimize, units, weight, whole_number(seed, "seed", 0))
+    request = Request(understood, claim, activation, method, optimize, units, weight, as_seed(seed))
     _check_combination(request, best_effort)
     if output is not None:
         _check_output(output, name)

@@ -3,16 +3,17 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hardplus._api.jobs import Job, as_softplus
-from hardplus._core.arguments import whole_number
+from hardplus._core.arguments import Seed, as_seed
 from hardplus._core.arrays import Bits, Floats, as_states, read_only
 from hardplus._core.display import Displayed
 from hardplus._core.errors import InputError
+from hardplus._core.limbs import rounded_sum
 from hardplus._core.model import RBM
 from hardplus._core.progress import Progress
 from hardplus._exact.conditioning import Conditioned, condition
@@ -20,11 +21,12 @@ from hardplus._exact.executors import open_executor
 from hardplus._exact.given import Given
 from hardplus._exact.partials import Partial
 from hardplus._exact.planning import Plan
-from hardplus._exact.queries import check_rounding, layer_values, total_log
+from hardplus._exact.queries import check_rounding, layer_values, log_terms
 from hardplus._formats.data import read_data
 from hardplus._formats.source import PathLike
 
-_MODE_TOLERANCE = 1e-9
+# Relative, but never over a limit in nats: a huge g does not make two states equally likely.
+_MODE_TOLERANCE, _MODE_LIMIT = 1e-9, 1e-6
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class LogZ(Displayed):
         route: what that came to for this model, in words.
         interval: for an estimate, the range that holds ln Z with the confidence `diagnostics["level"]`.
         warnings: reasons to doubt an estimate.
-        diagnostics: what an estimate's runs showed.
+        diagnostics: what an estimate's runs showed, and the `seed` that repeats them.
     """
 
     value: float
@@ -86,7 +88,7 @@ class Mode(Displayed):
         state: shape (visible,), given units included.
         log_weight: g of that state.
         exact: false only where there were too many near ties to try them all, or the weights are too large to tell.
-        error_bound: no state's g is above `log_weight` by more than this, rounding aside.
+        error_bound: no state's g is above `log_weight` by more than this. If `exact`, rounding is left out of it.
     """
 
     state: Bits
@@ -108,7 +110,7 @@ def log_z(
     scheduler: str | None = None,
     checkpoint: PathLike | None = None,
     time_limit: float | None = None,
-    seed: int = 0,
+    seed: Seed = None,
     progress: Progress | None = None,
 ) -> LogZ:
     """Return ln Z of a softplus model. An exact value is within 1e-11 * max(10, |ln Z|).
@@ -125,7 +127,7 @@ def log_z(
         checkpoint: a file to save to every few seconds, and to resume from.
         time_limit: an exact job estimated to take more seconds is refused before it starts; an hour by default.
             For "ais", about how many seconds of one core to spend at most.
-        seed: for "ais".
+        seed: for "ais": a number, a NumPy generator, or by default fresh randomness.
         progress: called with the states done and the states in all.
 
     Raises:
@@ -133,7 +135,7 @@ def log_z(
         LimitError: the job is out of reach.
     """
     job = Job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress)
-    loaded, seed = as_softplus(model), whole_number(seed, "seed", 0)
+    loaded, seed = as_softplus(model), as_seed(seed)
     conditioned = condition(loaded, given)
     if method == "ais":
         return _estimate(job, conditioned, seed)
@@ -178,10 +180,15 @@ def mode(
     job = Job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress)
     loaded = as_softplus(model)
     plan, answers = job.solve(loaded, condition(loaded, given), "mode", "mode")
-    value, gap = total_log(plan, answers)[0], math.fsum(answer.gap for answer in answers)
+    value, gap = rounded_sum(log_terms(plan, answers)), math.fsum(answer.gap for answer in answers)
     check_rounding(plan, "the mode's log-weight", value)
     state = read_only(layer_values(plan, answers)[0].astype(np.uint8))
-    return Mode(state, value, plan.method, gap <= _MODE_TOLERANCE * max(10.0, abs(value)), gap, plan.description)
+    doubt = gap + 2 * plan.rounding
+    if doubt <= min(_MODE_TOLERANCE * max(10.0, abs(value)), _MODE_LIMIT):
+        return Mode(state, value, plan.method, True, gap, plan.description)
+    # Routes make masks milder, so a state that rounding let through may be far worse than it seemed.
+    actual = float(loaded.log_weight(state))
+    return Mode(state, actual, plan.method, False, doubt + max(0.0, value - actual) * (1 + 1e-15), plan.description)
 
 
 def score(
@@ -196,7 +203,7 @@ def score(
     scheduler: str | None = None,
     checkpoint: PathLike | None = None,
     time_limit: float | None = None,
-    seed: int = 0,
+    seed: Seed = None,
     progress: Progress | None = None,
 ) -> Score:
     """Return the mean log-likelihood of data: bits of shape (rows, visible), or a file of them.
@@ -205,7 +212,7 @@ def score(
     within 1e-8 * max(10, |score|). The other arguments, and the errors, are those of `log_z`.
     """
     job = Job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress)
-    loaded, seed = as_softplus(model), whole_number(seed, "seed", 0)
+    loaded, seed = as_softplus(model), as_seed(seed)
     conditioned = condition(loaded, given)
     states = _rows(data, loaded, conditioned)
     if method == "ais":
@@ -215,14 +222,13 @@ def score(
     plan, answers = job.solve(loaded, conditioned, "log_z", "score")
     normaliser = _exact_log_z(plan, answers)
     # With log Z in the offset, a huge log Z cancels before anything is rounded.
-    shift, rest = total_log(plan, answers, minus=loaded.offset)
-    mean = _mean(replace(loaded, offset=-shift).log_weight(states) - rest)
+    mean = _mean(loaded._log_weights(states, [loaded.offset, *(-term for term in log_terms(plan, answers))]))
     check_rounding(plan, "the log-likelihood", mean, tolerance=4e-9)
     return Score(mean, len(states), normaliser)
 
 
 def _exact_log_z(plan: Plan, answers: list[Partial]) -> LogZ:
-    value, _ = total_log(plan, answers)
+    value = rounded_sum(log_terms(plan, answers))
     check_rounding(plan, "log Z", value)
     return LogZ(value, plan.method, exact=True, route=plan.description)
 
@@ -238,7 +244,7 @@ def _estimate(job: Job, conditioned: Conditioned, seed: int, data: Bits | None =
         )
     rest = {name: value for name, value in asdict(estimate).items() if name not in ("value", "interval", "warnings")}
     route = f"{estimate.chains} chains annealed over {estimate.sweeps} sweeps"
-    return LogZ(estimate.value, "ais", False, route, estimate.interval, estimate.warnings, rest)
+    return LogZ(estimate.value, "ais", False, route, estimate.interval, estimate.warnings, rest | {"seed": seed})
 
 
 def _rows(data: ArrayLike | PathLike, model: RBM, conditioned: Conditioned) -> Bits:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from hardplus._api.arguments import TargetLike, as_model
 from hardplus._api.jobs import as_softplus
 from hardplus._api.questions import Question
-from hardplus._core.arguments import whole_number
+from hardplus._core.arguments import Seed, as_seed
 from hardplus._core.errors import InputError
 from hardplus._core.model import RBM
 from hardplus._formats.source import PathLike
@@ -66,9 +66,9 @@ def plot_errors(
     return _drawn(ax, draw_errors, _compared(Question.of(model, target, eps, None)))
 
 
-def plot_mixing(model: RBM | PathLike, ax: "Axes | None" = None, *, seed: int = 0) -> "Axes":
+def plot_mixing(model: RBM | PathLike, ax: "Axes | None" = None, *, seed: Seed = 0) -> "Axes":
     """Draw the autocorrelation of block Gibbs on a softplus model, and for a small one its exact slowest mode."""
-    return _drawn(ax, draw_mixing, measure_mixing(as_softplus(model), whole_number(seed, "seed", 0)))
+    return _drawn(ax, draw_mixing, measure_mixing(as_softplus(model), as_seed(seed)))
 
 
 def _compared(question: Question) -> Comparison:

@@ -8,7 +8,7 @@ import numpy as np
 from hardplus._api.arguments import Evidence, TargetLike, as_reading, name_of
 from hardplus._api.questions import Question
 from hardplus._checker.bounds import Verdict, Verification
-from hardplus._core.arguments import whole_number
+from hardplus._core.arguments import Seed, as_seed
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
 from hardplus._core.markup import tag
@@ -58,7 +58,7 @@ def report(
     eps: float | None = None,
     margin: float | None = None,
     image_shape: ImageShape = "auto",
-    seed: int = 0,
+    seed: Seed = 0,
     format: str | None = None,
     beta: float = 1.0,
     pla_output: int | str | None = None,
@@ -77,7 +77,7 @@ def report(
         format, beta, pla_output, evidence: as in `load_target`.
         progress: as in `verify`.
     """
-    seed = whole_number(seed, "seed", 0)
+    seed = as_seed(seed)
     if target is None and (eps, margin, format, beta, pla_output, evidence) != (None, None, None, 1.0, None, None):
         raise InputError("eps, margin and the target options are about a target, and none was given")
     if output is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hardplus._api.jobs import as_softplus
-from hardplus._core.arguments import check_choice, positive, whole_number
+from hardplus._core.arguments import Seed, as_seed, check_choice, positive, whole_number
 from hardplus._core.arrays import Bits, as_states
 from hardplus._core.display import Displayed
 from hardplus._core.errors import InputError, LimitError
@@ -31,7 +31,7 @@ _MOST_BITS = 1 << 36
 
 @dataclass(frozen=True, eq=False)
 class Samples(Displayed):
-    """Visible states, and how far to trust them. The fields after `warnings` are None for exact draws.
+    """Visible states, and how far to trust them. The fields from `r_hat` to `thin` are None for exact draws.
 
     Attributes:
         states: uint8, shape (count, visible). Row i is from chain i mod `chains`.
@@ -40,6 +40,7 @@ class Samples(Displayed):
         r_hat: the largest split R-hat. Infinite for chains stuck apart, and None if nothing varies.
         effective_size: how many independent draws the rows are worth, for the quantity that mixes worst.
         burn_in, thin: the sweeps before the first draw, and between draws.
+        seed: the number that draws these samples again.
     """
 
     states: Bits = field(repr=False)
@@ -51,6 +52,7 @@ class Samples(Displayed):
     chains: int | None = None
     burn_in: int | None = None
     thin: int | None = None
+    seed: int | None = None
 
 
 def sample(
@@ -60,7 +62,7 @@ def sample(
     output: PathLike | None = None,
     method: str = "auto",
     given: Given = None,
-    seed: int = 0,
+    seed: Seed = None,
     chains: int | None = None,
     burn_in: int | None = None,
     thin: int | None = None,
@@ -77,7 +79,7 @@ def sample(
         method: "exact", "gibbs", "collapsed" or "tempering". "auto" is exact where that is in reach, and otherwise
             the first of the others whose chains mix.
         given: visible units to fix, as "x1=1,x4=0" or {"x1": 1, "x4": 0}.
-        seed: decides the samples, at any number of threads.
+        seed: a number or a NumPy generator, which decides the samples at any number of threads. Fresh by default.
         chains: 16 by default, and 4,096 on a GPU.
         burn_in: sweeps to discard. By default, as many as it takes to mix.
         thin: sweeps between draws. By default, enough to make them nearly independent.
@@ -90,7 +92,7 @@ def sample(
         LimitError: exact draws were asked for and are out of reach.
     """
     check_choice(method, "method", ("auto", "exact", *_CHAIN_METHODS))
-    count, seed = whole_number(count, "the number of samples", 1), whole_number(seed, "seed", 0)
+    count, seed = whole_number(count, "the number of samples", 1), as_seed(seed)
     seconds = None if time_limit is None else positive(time_limit, "time_limit")
     chains = None if chains is None else whole_number(chains, "chains", 1)
     burn_in = None if burn_in is None else whole_number(burn_in, "burn_in", 0)
@@ -132,6 +134,7 @@ def sample(
                 burn_in=drawn.burn_in,
                 thin=drawn.thin,
             )
+    result = replace(result, seed=seed)
     if output is None:
         return result
     return replace(result, warnings=result.warnings + write_samples(output, result.states, loaded.names))
@@ -142,7 +145,7 @@ def gibbs(
     states: ArrayLike,
     sweeps: int = 1,
     *,
-    seed: int | np.random.Generator = 0,
+    seed: Seed = None,
     threads: int | None = None,
     device: str = "cpu",
 ) -> Bits:
@@ -152,18 +155,18 @@ def gibbs(
         model: an `RBM` or a model file, softplus.
         states: bits of shape (chains, visible), or (visible,) for one chain. The result is uint8 of the same shape.
         sweeps: each draws the hidden layer and then the visible one.
-        seed: a number, which with `states` decides the result at any number of threads. In a loop, pass a generator.
+        seed: fresh by default. A number and `states` decide the result, at any number of threads. To repeat a whole
+            loop of calls, pass one NumPy generator to them all.
         device: "cpu" or "cuda".
     """
-    sweeps = whole_number(sweeps, "sweeps", 0)
-    number = int(seed.integers(1 << 63)) if isinstance(seed, np.random.Generator) else whole_number(seed, "seed", 0)
+    sweeps, seed = whole_number(sweeps, "sweeps", 0), as_seed(seed)
     _check_device(device)
     loaded = as_softplus(model)
     bits = as_states(states, loaded.visible)
     from hardplus._sampling.gibbs import advance_chains
 
     with open_executor(threads) as executor:
-        return advance_chains(loaded, np.atleast_2d(bits), sweeps, number, device, executor).reshape(bits.shape)
+        return advance_chains(loaded, np.atleast_2d(bits), sweeps, seed, device, executor).reshape(bits.shape)
 
 
 def _check_device(device: str) -> None:

@@ -140,6 +140,7 @@ def _log_z_rows(result: "hardplus.LogZ") -> dict[str, object]:
         "Z": f"{math.exp(result.value):.8g}" if result.exact and abs(result.value) < 700 else None,
         "method": f"{result.method}, " + ("exact" if result.exact else f"an estimate with a {level:.0%} interval"),
         "route": result.route,
+        "seed": result.diagnostics.get("seed"),
     }
 
 

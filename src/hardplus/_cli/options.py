@@ -28,7 +28,7 @@ given_option = click.option(
     metavar="NAME=BIT,...",
     help="Fix visible units, as in x1=1,x4=0.",
 )
-seed_option = click.option("--seed", type=int, default=0, show_default=True, help="For whatever is random.")
+seed_option = click.option("--seed", type=int, help="Give one to repeat a run.  [default: fresh randomness]")
 threads_option = click.option("--threads", type=int, help="Any number gives the same bits.  [default: all cores]")
 device_option = click.option("--device", default="cpu", metavar="cpu|cuda", help="cuda needs the gpu extra.")
 cluster_options = together(

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import hardplus
-from hardplus._cli.options import claim_options, json_option, seed_option
+from hardplus._cli.options import claim_options, json_option
 from hardplus._cli.output import print_result
 from hardplus._cli.progress import progress_bar
 from hardplus._cli.rows import proof_rows
@@ -34,7 +34,7 @@ def _image_shape(_context: click.Context, _option: click.Parameter, text: str) -
     metavar="ROWSxCOLUMNS|auto|none",
     help="Draw each hidden unit's weights as an image.  [default: auto]",
 )
-@seed_option
+@click.option("--seed", type=int, default=0, help="For the chains that show the mixing.  [default: 0]")
 @json_option
 def report_command(
     model: str, target: "str | hardplus.Target | None", output: str, as_json: bool, **options: Any

@@ -54,6 +54,7 @@ def sample_command(model: str, count: int, output: str, as_json: bool, **options
         "chains": result.chains,
         "burn_in": result.burn_in,
         "thin": result.thin,
+        "seed": result.seed,
         "path": output,
     }
     summary: dict[str, object] = {"samples": f"{count:,}", "method": "exact, independent draws"}
@@ -64,4 +65,4 @@ def sample_command(model: str, count: int, output: str, as_json: bool, **options
             "R-hat": None if result.r_hat is None else f"{result.r_hat:.3f}",
             "effective size": f"{result.effective_size:,.0f}",
         }
-    print_result(as_json, fields, summary | {"written to": output})
+    print_result(as_json, fields, summary | {"seed": result.seed, "written to": output})

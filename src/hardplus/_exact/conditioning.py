@@ -1,6 +1,5 @@
 """Fixes some visible units, which leaves an RBM over the others."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,9 +19,10 @@ class Conditioned:
     free: Ints
     # The given bits in their places, and zeros elsewhere.
     template: Bits
-    # What float64 dropped from the model's hidden biases and offset. Exact routes add it back.
+    # What float64 dropped from the model's hidden biases. Exact routes add it back.
     lost_bias: Floats
-    lost_offset: float
+    # The numbers whose rounded sum is the model's offset.
+    offsets: list[float]
 
     def expand(self, states: Bits) -> Bits:
         """Turn shape (..., free units) into shape (..., visible units), with the given bits filled in."""
@@ -39,29 +39,24 @@ def condition(model: RBM, given: Given) -> Conditioned:
     template[list(bits)] = list(bits.values())
     free = np.delete(np.arange(model.visible), list(bits))
     if not bits:
-        return Conditioned(model, free, template, np.zeros(model.hidden), 0.0)
+        return Conditioned(model, free, template, np.zeros(model.hidden), [model.offset])
 
     ones = np.flatnonzero(template)
     lit = sparse.csc_array(model.weights[ones])
     bias, lost_bias = model.hidden_bias.copy(), np.zeros(model.hidden)
     for unit in np.flatnonzero(np.diff(lit.indptr)):
         entries = lit.data[lit.indptr[unit] : lit.indptr[unit + 1]]
-        bias[unit], lost_bias[unit] = sum_and_rest([bias[unit], *entries.tolist()])
-    offset, lost_offset = sum_and_rest([model.offset, *model.visible_bias[ones].tolist()])
+        terms = [bias[unit], *entries.tolist()]
+        bias[unit] = rounded_sum(terms)
+        lost_bias[unit] = rounded_sum([*terms, -bias[unit]])
+    offsets = [model.offset, *model.visible_bias[ones].tolist()]
     smaller = RBM(
         model.weights[free],
         model.visible_bias[free],
         bias,
-        offset,
+        rounded_sum(offsets),
         activation=model.activation,
         output_weights=model.output_weights,
         names=[model.names[variable] for variable in free],
     )
-    return Conditioned(smaller, free, template, lost_bias, lost_offset)
-
-
-def sum_and_rest(numbers: Iterable[float]) -> tuple[float, float]:
-    """Return the rounded sum, and what the rounding dropped."""
-    terms = list(numbers)
-    total = rounded_sum(terms)
-    return total, rounded_sum([*terms, -total])
+    return Conditioned(smaller, free, template, lost_bias, offsets)

@@ -85,6 +85,11 @@ class Plan:
         """An estimate for one core, or one card. It may be infinite."""
         return sum(piece.route.seconds for piece in self.pieces)
 
+    @property
+    def rounding(self) -> float:
+        """An estimate of how far rounding may move log Z, or a state's log-weight."""
+        return sum(piece.rounding for piece in self.pieces)
+
     def check_reach(self, cores: int, time_limit: float, share_left: float = 1.0, cards: int = 1) -> None:
         """Refuse a job that is estimated to take over `time_limit` seconds, and say what it would take."""
         routes = [piece.route for piece in self.pieces]

@@ -4,7 +4,6 @@ import numpy as np
 
 from hardplus._core.arrays import Floats
 from hardplus._core.errors import LimitError
-from hardplus._exact.conditioning import sum_and_rest
 from hardplus._exact.partials import Partial
 from hardplus._exact.planning import Plan
 
@@ -12,17 +11,15 @@ _CAUSE = "it is a small difference of parameters that are very large or very man
 _PROBABILITY_ERROR = 1e-9
 
 
-def total_log(plan: Plan, answers: list[Partial], minus: float = 0.0) -> tuple[float, float]:
-    """Return log Z, or the mode's log-weight, and what rounding dropped from it."""
-    offset = [plan.conditioned.model.offset, plan.conditioned.lost_offset, -minus]
-    return sum_and_rest([*offset, *(number for answer in answers for number in answer.log.tolist())])
+def log_terms(plan: Plan, answers: list[Partial]) -> list[float]:
+    """Return numbers that add up to log Z, or to the mode's log-weight. Large ones may cancel."""
+    return [*plan.conditioned.offsets, *(number for answer in answers for number in answer.log.tolist())]
 
 
 def check_rounding(plan: Plan, name: str, value: float, tolerance: float = 9e-12) -> None:
-    rounding = sum(piece.rounding for piece in plan.pieces)
-    if not rounding <= tolerance * max(10.0, abs(value)):
+    if not plan.rounding <= tolerance * max(10.0, abs(value)):
         raise LimitError(
-            f"{name} is near {value:.6g}, but rounding may move it by {rounding:.1g}, "
+            f"{name} is near {value:.6g}, but rounding may move it by {plan.rounding:.1g}, "
             f"too much to call it exact: {_CAUSE}"
         )
 

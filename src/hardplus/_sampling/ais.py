@@ -26,6 +26,7 @@ _LEAST_EFFECTIVE = 0.125
 # A state is far from the chains if their rates make it this many nats less likely than any of them. Mass found there
 # is negligible below the given share.
 _FAR, _NEGLIGIBLE = 15.0, 0.05
+_HARMLESS_ROUNDING = 0.01
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ def estimate_log_z(
     progress: Progress | None = None,
 ) -> Estimate:
     """Estimate ln Z of a softplus model, in about `seconds` of one core at most. `data` only suggests starts."""
+    constants = np.concatenate([[abs(model.offset)], model.visible_bias, model.hidden_bias])
     model, rng, budget = tamed(model), np.random.default_rng(seed), Budget(seconds, progress)
     check_precision(model, "an estimate")
     peaks = mean_field(model, data, rng)
@@ -88,8 +90,10 @@ def estimate_log_z(
     rising, falling = log_mean(ahead.log_weights), log_mean(-back.log_weights)
     unseen = _unseen_mass(path.visible(ahead.states, rng), rising.value, rival, peaks, rng)
     value, (low, high), warnings = conclude(ahead.log_weights, back.log_weights, max(floor, peaks.bounds.max()), unseen)
-    # Rounding, which shows only beside a huge offset.
-    margin = 1e-15 * abs(model.offset)
+    # Rounding, which shows only beside a huge offset, or huge biases that taming has moved into it.
+    margin = 1e-15 * float(np.maximum(constants, 0).sum())
+    if margin > _HARMLESS_ROUNDING:
+        warnings += (f"the offset or the biases are so large that rounding may move this estimate by {margin:.1g}",)
     return Estimate(
         value=value + model.offset,
         interval=(low + model.offset - margin, high + model.offset + margin),
