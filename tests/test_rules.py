@@ -23,9 +23,9 @@ from hardplus._checker.evaluate import breaks_claim, evaluate_target
 from hardplus._checker.hints import BadHintError, read_certificate
 from hardplus._checker.intervals import NOTHING
 from hardplus._checker.networks import _off_lattice, by_level
-from hardplus._compiler.encoding import Formula
 from hardplus._core import terms
 from hardplus._core.claim import Claim
+from hardplus._core.encoding import Formula
 from hardplus._core.factors import joint_scope
 from hardplus._core.forms import as_linear, form_of
 

@@ -3,12 +3,12 @@
 Coefficient k belongs to the product of the variables that are 1 in state k.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from hardplus._core.arrays import Floats, Ints, states_at
-from hardplus._core.terms import Cube
+from hardplus._core.arrays import Floats
+from hardplus._core.terms import Cube, state_cubes
 
 
 def coefficients_of(table: Floats) -> Floats:
@@ -24,12 +24,6 @@ def monomials(coefficients: Floats, scope: Sequence[int]) -> dict[Cube, float]:
     present = np.flatnonzero(coefficients)
     products = (tuple(literal for literal in cube if literal > 0) for cube in state_cubes(present, scope))
     return dict(zip(products, coefficients[present].tolist(), strict=True))
-
-
-def state_cubes(numbers: Ints, scope: Sequence[int]) -> Iterator[Cube]:
-    """Yield for each numbered state of the scope the cube that holds there alone."""
-    variables = np.array(scope, dtype=np.int64)
-    return map(tuple, np.where(states_at(numbers, len(scope)), variables, -variables).tolist())
 
 
 def _along_each_variable(values: Floats, operation: np.ufunc) -> Floats:

@@ -10,12 +10,12 @@ import numpy as np
 from hardplus._compiler.completion import completion_options
 from hardplus._compiler.forms import arc_option
 from hardplus._compiler.goal import Goal
-from hardplus._compiler.monomials import coefficients_of, monomials, state_cubes, table_of
+from hardplus._compiler.monomials import coefficients_of, monomials, table_of
 from hardplus._compiler.parts import Option, Piece
 from hardplus._compiler.ridges import ridge_options
 from hardplus._compiler.weighted_sums import as_ridge
 from hardplus._core.arrays import Bits, Floats, Mask
-from hardplus._core.terms import Cubes, Ridge, Table
+from hardplus._core.terms import Cubes, Ridge, Table, state_cubes
 from hardplus._core.values import by_level
 
 # Shares of the tolerance below which a coefficient may be noise, from bold to cautious.

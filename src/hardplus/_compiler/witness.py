@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from hardplus._compiler.encoding import Formula, is_parity
 from hardplus._core.arrays import Bits, numbered_states
+from hardplus._core.encoding import Formula, is_parity
 from hardplus._core.errors import UnsatisfiableError
 from hardplus._core.target import Target
 from hardplus._core.terms import Cases, Network, Ridge, Table

@@ -4,13 +4,13 @@ A literal is +i for "variable i is 1" or -i for "variable i is 0", with i from 1
 of literals on distinct variables, in the order of those variables.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
 import numpy as np
 
-from hardplus._core.arrays import Floats, Ints, read_only
+from hardplus._core.arrays import Floats, Ints, read_only, states_at
 from hardplus._core.model import RBM
 
 Cube = tuple[int, ...]
@@ -148,6 +148,12 @@ def has_values(term: Term) -> bool:
     if isinstance(term, Ridge | Table | Cases):
         return bool(term.values[np.isfinite(term.values)].any())
     return isinstance(term, Network) and not term.by_sign
+
+
+def state_cubes(numbers: Ints, scope: Sequence[int]) -> Iterator[Cube]:
+    """Yield for each numbered state of the scope the cube that holds there alone."""
+    variables = np.array(scope, dtype=np.int64)
+    return map(tuple, np.where(states_at(numbers, len(scope)), variables, -variables).tolist())
 
 
 def odd_count(cubes: Cubes, *, odd: bool = True) -> Ridge:

@@ -6,15 +6,14 @@ from itertools import count
 
 import numpy as np
 
-from hardplus._compiler.monomials import state_cubes
-from hardplus._core.terms import Cases, Clauses, Cube, Equation, Inequality, Ridge, Table, Term
+from hardplus._core.terms import Cases, Clauses, Cube, Equation, Inequality, Ridge, Table, Term, state_cubes
 
 # A unary counter lets the solver see much further than a binary adder, but grows with the bound.
 _MAX_COUNTER = 20_000
 
 
 class Formula:
-    """Its solutions, cut to the first variables, include every state that the added terms allow."""
+    """Its solutions, cut to the first variables, are the states that the added terms allow."""
 
     def __init__(self, visible: int) -> None:
         self._spare = count(visible + 1)
