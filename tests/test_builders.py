@@ -68,7 +68,6 @@ def test_combining_matches_variables_by_name():
         (lambda: Target.from_clauses([["a", "-a"]]), "negate with one ~"),
         (lambda: Target.from_clauses(["ab"]), "sequence of literals"),
         (lambda: Target.from_clauses([[1]], weights=[1, 2]), "one weight for each"),
-        (lambda: Target.from_clauses([[1]], weights=[-1]), "negative"),
         (lambda: Target.from_clauses([[1]], weights=[math.nan]), "nan"),
         (lambda: Target.from_table([0, 1], names=["a", "b"]), "2 names for 1"),
         (lambda: Target.from_table([0] * 4, names=["a", "a"]), "two variables"),

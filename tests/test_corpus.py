@@ -27,6 +27,18 @@ SOLUTIONS = {
     "opb/small.opb": 4,
     "opb/tiny-opt.opb": 1,
 }
+# Weighted and projected counts.
+COUNTS = {
+    "cnf/cachet_tiny.cnf": 0.3,
+    "cnf/50-10-1-q.cachet.cnf": 0.530157912686,
+    "cnf/minic2d_tiny.cnf": 2.2,
+    "cnf/monty_minic2d.cnf": 1,
+    "cnf/track2_000.mcc2020_wcnf": 1.37728887793756e-05,
+    "cnf/weights_fractions.cnf": 0.5,
+    "cnf/s27_3_2.cnf": 0.550264672341187,
+    "cnf/mc2024_track3_131.cnf": 34,
+    "cnf/ind_toy_1.cnf": 704,
+}
 UNSATISFIABLE = ["cnf/hole6.cnf", "opb/tiny-unsat.opb"]
 # The least cost and, where it is known, how many states have it.
 OPTIMA = {
@@ -70,6 +82,11 @@ def test_counting_solutions(corpus, file):
     model = compiled(corpus / file, beta=0)
     assert model.hidden <= 62
     assert hardplus.log_z(model).value == pytest.approx(math.log(SOLUTIONS[file]), abs=2e-3)
+
+
+@pytest.mark.parametrize("file", COUNTS)
+def test_weighted_and_projected_counts(corpus, file):
+    assert hardplus.log_z(compiled(corpus / file, eps=1e-6)).value == pytest.approx(math.log(COUNTS[file]), abs=2e-6)
 
 
 @pytest.mark.parametrize("file", BEYOND_COUNTING)

@@ -24,7 +24,7 @@ _target_options = together(
     click.option(
         "--format",
         metavar="NAME",
-        help="The target file's format: cnf, wcnf, opb, pla, uai, npy, csv, expr, bqm or model.  [default: detected]",
+        help="The target's format: cnf, wcnf, opb, pla, uai, lg, npy, csv, expr, bqm or model.  [default: detected]",
     ),
     click.option("--beta", type=float, default=1.0, help="Costs and energies give f = -BETA * cost.  [default: 1]"),
     click.option("--pla-output", metavar="K", help="Take one output of a PLA, by its name or its index from 0."),

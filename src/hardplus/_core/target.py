@@ -109,8 +109,6 @@ class Target(Displayed):
         check_unmasked(weights, "the list of weights")
         hard = np.asarray(weights) == np.inf
         costs = as_floats(np.where(hard, False, weights), "the list of weights")
-        if np.any(costs < 0):
-            raise InputError(f"a clause's weight cannot be negative, as {costs.min()} is")
         draft.forbid(falsified[index] for index in np.flatnonzero(hard))
         draft.add(zip(falsified, map(Fraction, (-costs).tolist()), strict=True))
         return cls._numbered(draft, numbering, "weighted CNF", f"{contents}; {cost_convention('falsified weight', 1)}")

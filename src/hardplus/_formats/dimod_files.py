@@ -13,11 +13,9 @@ from hardplus._core.names import MAX_VARIABLES
 from hardplus._formats.dimod_models import Biases, Constraint, EnergyModel
 from hardplus._formats.numpy_files import unzip
 
-_BQM, _CQM = b"DIMODBQM", b"DIMODCQM"
+_BQM, _QM, _CQM = b"DIMODBQM", b"DIMODQM", b"DIMODCQM"
 _VARTYPES = ("BINARY", "SPIN", "INTEGER", "REAL")
 _TYPES = {"float32": "<f4", "float64": "<f8", "int32": "<i4", "int64": "<i8", "uint32": "<u4", "uint64": "<u8"}
-# A CQM keeps a byte for each variable's type, and then its two bounds.
-_RECORD_BYTES = 17
 
 
 def is_dimod_file(data: bytes) -> bool:
@@ -25,10 +23,11 @@ def is_dimod_file(data: bytes) -> bool:
 
 
 def read_dimod_file(data: bytes) -> EnergyModel:
-    if not data.startswith((_BQM, _CQM)):
-        raise InputError("expected a file from the to_file method of a dimod BQM or CQM")
+    readers = {_BQM: _read_bqm, _QM: _read_qm, _CQM: _read_cqm}
+    if (read := next((read for mark, read in readers.items() if data.startswith(mark)), None)) is None:
+        raise InputError("expected a file from the to_file method of a dimod BQM, QM or CQM")
     try:
-        return _read_bqm(_Bytes(data)) if data.startswith(_BQM) else _read_cqm(_Bytes(data))
+        return read(_Bytes(data))
     except InputError:
         raise
     except (ValueError, OverflowError, LookupError, TypeError, RecursionError) as error:  # a header can hold any JSON
@@ -85,14 +84,41 @@ def _read_bqm(file: _Bytes) -> EnergyModel:
     return EnergyModel("BQM", _labels(labels, size), [header["vartype"]] * size, biases)
 
 
+def _read_qm(file: _Bytes) -> EnergyModel:
+    if bytes(file.rest[7:9]) != b"\1\0":
+        raise InputError("only version 1.0 of dimod's QM file is read")
+    header = file.section(_QM + b"\1\0").json()
+    (size, pairs), real, index = header["shape"], header["dtype"], header["itype"]
+    vartypes = _read_vartypes(file, size, real)
+    [(offset,)] = file.section(b"OFFS").array(1, real).tolist()
+    linear = file.section(b"LINB").array(size, real)["f0"].tolist()
+    biases = [([], offset), *(([variable], bias) for variable, bias in enumerate(linear))]
+    for variable in range(size):
+        section = file.section(b"NEIG")
+        [(degree,)] = section.array(1, "int64").tolist()
+        neighbours = section.array(degree, index, real).tolist()
+        _check(all(0 <= other <= variable for other, _ in neighbours), "it names a variable that it does not have")
+        biases += (([other, variable], bias) for other, bias in neighbours)
+    _check(len(biases) == 1 + size + pairs, "its counts disagree")
+    labels = file.section(b"VARS").json() if header["variables"] else list(range(size))
+    _check(not file.rest, "more data follows the model")
+    return EnergyModel("QM", _labels(labels, size), vartypes, biases)
+
+
+def _read_vartypes(file: _Bytes, size: int, real: str) -> list[str]:
+    # Each variable has a byte for its type, and then its two bounds.
+    records, width = file.section(b"VTYP"), 1 + 2 * np.dtype(_TYPES[real]).itemsize
+    vartypes = [_VARTYPES[code] for code in records.take(width * size)[::width]]
+    _check(not bytes(records.rest).strip(b" "), "it has more variables than its header declares")
+    return vartypes
+
+
 def _read_cqm(file: _Bytes) -> EnergyModel:
     if bytes(file.rest[8:10]) != b"\2\0":
         raise InputError("only version 2.0 of dimod's CQM file is read; load and save it with dimod 0.12")
     header = file.section(_CQM + b"\2\0").json()
     members, size = unzip(bytes(file.rest), "dimod"), header["num_variables"]
-    records = _Bytes(members["varinfo"]).section(b"VTYP")
-    vartypes = [_VARTYPES[code] for code in records.take(_RECORD_BYTES * size)[::_RECORD_BYTES]]
-    _check(not bytes(records.rest).strip(b" "), "it has more variables than its header declares")
+    vartypes = _read_vartypes(_Bytes(members["varinfo"]), size, "float64")
     labels = json.loads(members["variable_labels.json"]) if "variable_labels.json" in members else list(range(size))
 
     constraints = []

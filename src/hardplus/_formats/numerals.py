@@ -15,6 +15,8 @@ _MAX_LENGTH = 1000
 # Beyond float64 either way, and still cheap as a fraction.
 _MAX_EXPONENT = 1000
 _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_FRACTION = re.compile(r"([+-]?[0-9]+)/([1-9][0-9]*)")
+_LITERAL = re.compile(r"[+-]?0{0,20}[1-9][0-9]{0,17}|0")
 
 
 def _style(mark: str, grouping: str) -> re.Pattern[str]:
@@ -67,6 +69,20 @@ def read_exact(text: str, what: str, line: int, mark: str | None = None) -> Exac
         raise InputError(f"{quoted(text)} is far beyond the range of float64", line=line)
     fraction = Fraction(number)
     return fraction.numerator if fraction.denominator == 1 else fraction
+
+
+def read_ratio(text: str, what: str, line: int, mark: str | None = None) -> Exact:
+    """Read one number, which may be a fraction such as 1/3."""
+    if len(text) <= _MAX_LENGTH and (fraction := _FRACTION.fullmatch(text)):
+        return Fraction(int(fraction[1]), int(fraction[2]))
+    return read_exact(text, what, line, mark)
+
+
+def read_literal(text: str, line: int) -> int:
+    """Read a literal of DIMACS, or the 0 that ends a list of them."""
+    if not _LITERAL.fullmatch(text):
+        raise InputError(f"expected a literal or 0, not {quoted(text)}", line=line)
+    return int(text)
 
 
 def read_count(text: str, what: str, line: int, limit: int) -> int:

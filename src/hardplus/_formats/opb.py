@@ -5,29 +5,32 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from hardplus._core.draft import Draft
+from hardplus._core.draft import RELATIONS, Draft
 from hardplus._core.errors import InputError
 from hardplus._core.names import MAX_VARIABLES, natural_order
 from hardplus._core.rationals import Exact
 from hardplus._core.target import Target
 from hardplus._core.wording import cost_convention, counted, quoted, variables
 from hardplus._formats.blame import at_line
+from hardplus._formats.counting import Counting
 from hardplus._formats.numerals import MAX_COUNT, read_count, read_exact
 from hardplus._formats.options import Options
 from hardplus._formats.source import Source
 
 _HEADER = re.compile(r"\*\s*#variables?\s*=\s*(\S+)(?:\s+#constraints?\s*=\s*(\S+))?", re.IGNORECASE)
 _TOKEN = re.compile(
-    r"""(?P<goal>(?:min|max|soft)\s*:)
+    r"""(?P<goal>(?:min|max|soft|models|project)\s*:)
       | (?P<number>[0-9.][0-9.,]*(?:e[+-]?[0-9]+)?)
-      | (?P<literal>(?:~\s*)?[^\W\d]\w*(?:\[\w+\])*)
-      | (?P<relation>[<>=]=|[<>=≤≥])
+      | (?P<literal>(?:~\s*)?(?:[^\W\d]\w*(?:\[\w+\])*|"[^"]+"))
+      | (?P<relation>[<>=!]=|[<>=≤≥≠])
       | (?P<sign>[+-])
       | (?P<other>\S)""",
     re.IGNORECASE | re.VERBOSE,
 )
 _NUMBERED = re.compile(r"[xX]([0-9]{1,18})")
-_SPELLINGS = {"=": "==", "≤": "<=", "≥": ">="}
+_SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "≠": "!="}
+# What a `models:` line may ask of a solver. Neither changes which states are allowed.
+_TASKS = ("count", "enumerate")
 
 # A coefficient, and the names in its product, each with whether it is negated.
 _Sum = list[tuple[Exact, list[tuple[str, bool]]]]
@@ -41,7 +44,7 @@ class _Token(NamedTuple):
 
 class _Statement(NamedTuple):
     line: int
-    # "min", "max", or the relation of the sum to zero.
+    # "min", "max", the relation of the sum to zero, or "show" for a projection onto the variables of its one product.
     kind: str
     summands: _Sum
 
@@ -58,8 +61,8 @@ def read_opb(source: Source, options: Options) -> Target:
     objectives = [statement for statement in statements if statement.kind in ("min", "max")]
     if len(objectives) > 1:
         raise InputError("this is a second objective", line=objectives[1].line)
-    constraints = len(statements) - len(objectives)
-    if not statements and (header is None or header.constraints is None):
+    constraints = sum(statement.kind in RELATIONS for statement in statements)
+    if not (objectives or constraints) and (header is None or header.constraints is None):
         raise InputError("there is neither an objective nor a constraint; is the file truncated?")
     if header is not None and header.constraints not in (None, constraints):
         cause = f"the header declares {header.constraints} constraints, but the file has {constraints}"
@@ -68,6 +71,7 @@ def read_opb(source: Source, options: Options) -> Target:
     names = _variables(statements, header)
     numbers = {name: number for number, name in enumerate(names, start=1)}
     draft, meaning = Draft(), "no objective"
+    shown: list[int] = []
     for line, kind, written in statements:
         summands = [([-numbers[name] if off else numbers[name] for name, off in cube], size) for size, cube in written]
         if kind == "min":
@@ -76,11 +80,16 @@ def read_opb(source: Source, options: Options) -> Target:
         elif kind == "max":
             draft.add((cube, Fraction(options.beta) * size) for cube, size in summands)
             meaning = f"f = {options.beta!r} * objective, which is to be maximised"
+        elif kind == "show":
+            shown += map(abs, summands[0][0])
         else:
             with at_line(line):
                 draft.require(summands, kind)
     description = f"OPB, {variables(len(names), names)}, {counted(constraints, 'constraint')}; {meaning}"
-    return Target._of(draft, len(names), description, names)
+    counting = Counting(source, "opb")
+    if counting.has_weights and not objectives:
+        options.refuse_beta()
+    return counting.target(draft, len(names), description, names, shown or None)
 
 
 def _read_header(source: Source) -> _Header | None:
@@ -117,6 +126,8 @@ def _parse(tokens: list[_Token]) -> _Statement:
     first = tokens[0]
     if first.text == "[" or (first.kind == "goal" and first.text[0] in "sS"):
         raise InputError("soft constraints (WBO) are not read: move their cost to a 'min:' line", line=first.line)
+    if first.kind == "goal" and first.text[:3].lower() in ("mod", "pro"):
+        return _Statement(first.line, "show", [(1, _read_shown(tokens))])
     if first.kind == "goal":
         summands, stop = _read_sum(tokens, 1)
         _expect(tokens[stop], tokens[stop].text == ";", "a term or ';'")
@@ -130,12 +141,30 @@ def _parse(tokens: list[_Token]) -> _Statement:
     return _Statement(first.line, _SPELLINGS.get(relation.text, relation.text), [*summands, (-bound, [])])
 
 
+def _read_shown(tokens: list[_Token]) -> list[tuple[str, bool]]:
+    """Return the variables that a `models:` or `project:` statement lists."""
+    keyword, *listed, _ = tokens
+    if keyword.text[0] in "mM" and listed and listed[0].text.lower() in _TASKS:
+        # A number says how many to list.
+        listed = [token for token in listed[1:] if token.kind != "number"]
+    for token in listed:
+        _expect(token, token.kind == "literal", "a variable")
+    return list(map(_literal, listed))
+
+
+def _literal(token: _Token) -> tuple[str, bool]:
+    name = token.text.lstrip("~").strip().strip('"')
+    numbered = _NUMBERED.fullmatch(name) if token.text[-1] != '"' else None
+    return f"x{int(numbered[1])}" if numbered else name, token.text[0] == "~"
+
+
 def _read_sum(tokens: list[_Token], position: int) -> tuple[_Sum, int]:
     summands: _Sum = []
     while (first := tokens[position]).kind in ("sign", "number", "literal"):
         _expect(first, not summands or bool(summands[-1][1]) or first.kind == "sign", "a variable")
         # Words with no coefficient before them are more likely a title than a product.
-        is_prose = first.kind == "literal" and not _NUMBERED.fullmatch(first.text.lstrip("~ "))
+        word = first.text.lstrip("~ ")
+        is_prose = first.kind == "literal" and word[0] != '"' and not _NUMBERED.fullmatch(word)
         after = tokens[position + 1]
         goes_on = after.line == first.line and after.kind in ("sign", "relation")
         _expect(first, not is_prose or goes_on, "a coefficient")
@@ -146,9 +175,7 @@ def _read_sum(tokens: list[_Token], position: int) -> tuple[_Sum, int]:
         cube = []
         while (token := tokens[position + (tokens[position].text == "*")]).kind == "literal":
             position += 1 + (tokens[position].text == "*")
-            name = token.text.lstrip("~").strip()
-            numbered = _NUMBERED.fullmatch(name)
-            cube.append((f"x{int(numbered[1])}" if numbered else name, token.text[0] == "~"))
+            cube.append(_literal(token))
         summands.append((sign * size, cube))
     return summands, position
 
@@ -170,9 +197,15 @@ def _variables(statements: list[_Statement], header: _Header | None) -> list[str
     """Return the names in order: all that the header declares, or else those that appear."""
     first_lines: dict[str, int] = {}
     for statement in statements:
-        for _, cube in statement.summands:
+        for _, cube in statement.summands if statement.kind != "show" else ():
             for name, _ in cube:
                 first_lines.setdefault(name, statement.line)
+    for statement in statements:
+        for name, _ in statement.summands[0][1] if statement.kind == "show" else ():
+            # A word that is only listed may be a task that is not known here.
+            if name not in first_lines and not _NUMBERED.fullmatch(name):
+                raise InputError(f"expected a variable of the formula, not {quoted(name)}", line=statement.line)
+            first_lines.setdefault(name, statement.line)
     names = sorted(first_lines, key=natural_order)
     if header is None or header.visible == len(names):
         return names

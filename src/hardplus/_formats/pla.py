@@ -25,7 +25,9 @@ _MAX_COLUMNS = 100_000
 _WRAP_WIDTH = 60
 _SEPARATORS = re.compile(r"[\s|,;]+")
 _ROW = re.compile(r"[-~0-4\s|,;]+")
-_SYNONYMS = str.maketrans("243", "-1~")
+# Espresso's manual gives 3 for ~, but its source reads it as 0.
+_SYNONYMS = str.maketrans("243", "-10")
+_APPLIED_PHASE = re.compile(r"#\.phase\s+([01]+)", re.IGNORECASE)
 # For each type, the output marks that count, in order of precedence, and the outcome where no row applies.
 _TYPES: dict[str, tuple[str, Outcome]] = {
     "f": ("1", "off"),
@@ -37,6 +39,7 @@ _TYPES: dict[str, tuple[str, Outcome]] = {
     "esop": ("1", "off"),
 }
 _OUTCOMES: dict[str, Outcome] = {"1": "on", "0": "off", "-": "free"}
+_COMPLEMENTS: dict[Outcome, Outcome] = {"on": "off", "off": "on", "free": "free"}
 # These steer a minimiser, and leave the function as it is.
 _IGNORED = (".phase", ".pair", ".model", ".name")
 
@@ -56,6 +59,8 @@ class _Pla:
     lines: dict[str, int] = field(default_factory=dict)
     kind: str = "fd"
     rows: list[_Row] = field(default_factory=list)
+    # The outputs whose complements the rows describe.
+    inverted: set[int] = field(default_factory=set)
 
     def cubes(self, output: int, mark: str) -> list[Cube]:
         return [row.cube for row in self.rows if row.outputs[output] == mark]
@@ -64,7 +69,10 @@ class _Pla:
         marks, default = _TYPES[self.kind]
         if "0" in marks and "1" in marks:
             _check_disjoint(self.rows, output)
-        return Cover([(_OUTCOMES[mark], self.cubes(output, mark)) for mark in marks], default)
+        groups = [(_OUTCOMES[mark], self.cubes(output, mark)) for mark in marks]
+        if output in self.inverted:
+            return Cover([(_COMPLEMENTS[outcome], cubes) for outcome, cubes in groups], _COMPLEMENTS[default])
+        return Cover(groups, default)
 
 
 def read_pla(source: Source, options: Options) -> Target:
@@ -72,13 +80,18 @@ def read_pla(source: Source, options: Options) -> Target:
     inputs, outputs = pla.counts[".i"], pla.counts[".o"]
     names = distinct_names([*pla.labels.get(".ilb", [""] * inputs), *pla.labels.get(".ob", [""] * outputs)])
     draft, heading = Draft(), f"PLA of type {pla.kind}, {counted(len(pla.rows), 'cube')}"
+    if inverted := [names[inputs + each] for each in sorted(pla.inverted)]:
+        draft.warnings.append(
+            f"the '#.phase' line says that espresso wrote the complement of {listed(inverted)}, so the target is the "
+            "function that espresso was given. To take the rows as they stand, delete that line"
+        )
     if options.pla_output is None:
         counting = _TYPES[pla.kind][0]
         if sum(len(row.cube) * sum(map(row.outputs.count, counting)) for row in pla.rows) > MAX_LITERALS:
             raise InputError(f"the relation is beyond the limit of {MAX_LITERALS:,} literals; take one output")
         for output, variable in enumerate(range(inputs + 1, inputs + outputs + 1)):
             if pla.kind == "esop":
-                draft.add_term(odd_count(Cubes.of([*pla.cubes(output, "1"), (variable,)]), odd=False))
+                draft.add_term(odd_count(Cubes.of([*pla.cubes(output, "1"), (variable,)]), odd=output in pla.inverted))
             else:
                 draft.add_term(pla.cover(output).as_relation(variable))
         meaning = f"the relation of {counted(inputs, 'input')} and then {counted(outputs, 'output')}"
@@ -87,7 +100,10 @@ def read_pla(source: Source, options: Options) -> Target:
 
     output = _chosen(options.pla_output, pla.labels.get(".ob", []), outputs)
     cover = pla.cover(output)
-    draft.add_term(odd_count(Cubes.of(pla.cubes(output, "1"))) if pla.kind == "esop" else cover.as_function())
+    if pla.kind == "esop":
+        draft.add_term(odd_count(Cubes.of(pla.cubes(output, "1")), odd=output not in pla.inverted))
+    else:
+        draft.add_term(cover.as_function())
     free = cover.free_states()
     label = f" ({names[inputs + output]})" if ".ob" in pla.labels else ""
     shown = variables(inputs, pla.labels.get(".ilb"))
@@ -128,7 +144,19 @@ def _parse(source: Source) -> _Pla:
         raise InputError(f".p declares {declared} cubes, but the file has {len(pla.rows)}", line=pla.lines[".p"])
     if not pla.rows and not ended and ".p" not in pla.counts:
         raise InputError("there are no cubes and no .e; is the file truncated?", line=max(pla.lines.values()))
+    pla.inverted = _inverted_outputs(source, pla.counts[".o"])
     return pla
+
+
+def _inverted_outputs(source: Source, outputs: int) -> set[int]:
+    """Espresso notes in a comment the phase that it has applied. A second run repeats the comment and adds its own."""
+    inverted: set[int] = set()
+    for number, line in source.lines():
+        if phase := _APPLIED_PHASE.fullmatch(line):
+            if len(phase[1]) != outputs:
+                raise InputError(f"#.phase has {len(phase[1])} marks, but .o declares {outputs}", line=number)
+            inverted ^= {output for output, mark in enumerate(phase[1]) if mark == "0"}
+    return inverted
 
 
 def _read_keyword(pla: _Pla, number: int, line: str, lines: Lines) -> None:

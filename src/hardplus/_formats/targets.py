@@ -26,7 +26,7 @@ from hardplus._formats.options import Options
 from hardplus._formats.pla import read_pla
 from hardplus._formats.source import PathLike, Source, read_source, suffix_of
 from hardplus._formats.tables import read_array, read_table
-from hardplus._formats.uai import read_uai
+from hardplus._formats.uai import read_lg, read_uai
 
 MAX_TARGET_BYTES = 1 << 28
 _LINES_SNIFFED = 200
@@ -49,24 +49,25 @@ class _Format(NamedTuple):
 
 
 FORMATS = {
-    "cnf": _Format(read_cnf, (".cnf", ".dimacs", ".xcnf"), r"p\s+cnf\b"),
+    "cnf": _Format(read_cnf, (".cnf", ".dimacs", ".xcnf"), r"p\s+(p|wp|pw)?cnf\b"),
     "wcnf": _Format(read_wcnf, (".wcnf",), r"p\s+wcnf\b|h(\s+-?[1-9][0-9]*)+\s+0$", has_costs=True),
     "opb": _Format(
         read_opb, (".opb", ".pb"), r"\*\s*#variable|(min|max)\s*:.*x[0-9]|.*[^=!]=[-+\s]*[0-9]+\s*;$", has_costs=True
     ),
     "pla": _Format(read_pla, (".pla",), r"\.(i|o|mv)\s+[0-9]"),
     "uai": _Format(read_uai, (".uai",), r"(markov|bayes)(\s+[0-9#]|$)"),
+    "lg": _Format(read_lg, (".lg",)),
     "npy": _Format(read_array, (".npy",)),
     "csv": _Format(read_table, (".csv", ".tsv"), has_costs=True),
     "expr": _Format(lambda source, _: Target.from_expression(source.text), (".expr",)),
     "bqm": _Format(
         lambda source, options: energy_target(read_dimod_file(source.data), options.beta),
-        (".bqm", ".cqm"),
+        (".bqm", ".qm", ".cqm"),
         has_costs=True,
     ),
     "model": _Format(lambda source, _: Target.from_model(read_model(source))),
 }
-_ALIASES = {"dimacs": "cnf", "tsv": "csv", "txt": "csv", "data": "csv", "cqm": "bqm"}
+_ALIASES = {"dimacs": "cnf", "tsv": "csv", "txt": "csv", "data": "csv", "qm": "bqm", "cqm": "bqm"}
 
 
 def load_target(
@@ -81,8 +82,8 @@ def load_target(
 
     Args:
         source: a string may be a name; any other path is always a file.
-        format: "cnf", "wcnf", "opb", "pla", "uai", "npy", "csv", "expr", "bqm" or "model". By default the
-            extension decides, or else the content.
+        format: "cnf", "wcnf", "opb", "pla", "uai", "lg", "npy", "csv", "expr", "bqm" or "model". By default
+            the extension decides, or else the content.
         beta: costs and energies give f = -beta * cost. A source that states log-weights refuses it.
         pla_output: one output of a PLA, by its index from 0 or its name, instead of the whole relation.
         evidence: forbids the states that disagree: `{"a": 1}`, "a=1,b=0" or a UAI evidence file. A .uai file takes
@@ -108,7 +109,7 @@ def load_target(
     with blaming(file.name):
         format = format or _by_suffix(file) or _by_content(file) or "csv"
         target = _checked(_read(file, format, options), format, options)
-    if format == "uai" and evidence is None and source != "-":
+    if format in ("uai", "lg") and evidence is None and source != "-":
         evidence = evidence_beside(source)
     return given_evidence(target, evidence)
 

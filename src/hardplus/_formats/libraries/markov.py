@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.errors import InputError, LimitError
-from hardplus._core.logarithms import logarithms
 from hardplus._core.model import RBM
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 from hardplus._formats.libraries.pairwise import Pairwise
 from hardplus._formats.libraries.sides import side_note, visible_side, with_known_hidden
 from hardplus._formats.libraries.sums import sums, total
 from hardplus._formats.source import Source
-from hardplus._formats.uai import read_factors
+from hardplus._formats.uai import Factor, read_network
 
 # Within this, e^w is a normal float64. Solvers read anything beyond as infinity or as zero.
 _MAX_EXPONENT = 708
@@ -33,15 +32,14 @@ _EXPANSIONS: dict[int, dict[tuple[int, ...], tuple[int, ...]]] = {
 def _read(source: Any, choices: Choices) -> Reading:
     if not isinstance(source, Source):
         raise InputError(f"a UAI network is read from a file, not from a {type(source).__name__}")
-    _, size, factors = read_factors(source)
+    _, size, factors, warnings = read_network(source, holds_logs=source.suffix == ".lg")
     # Coefficient 0 is the constant, the next are the variables', and each pair has one of its own.
     edges: list[list[int]] = []
     groups, terms, errors = [], [], []
-    for number, (scope, potentials) in enumerate(factors):
-        if len(scope) > 2 or not all(potentials):
+    for number, (scope, logs, error) in enumerate(factors):
+        if len(scope) > 2 or np.isinf(logs).any():
             fault = f"has {len(scope)} variables" if len(scope) > 2 else "holds a zero"
             raise InputError(f"factor {number} {fault}, so this is no RBM; `hardplus compile` takes it as a target")
-        logs, error = logarithms(potentials)
         errors.append(error)
         if len(scope) == 2:
             edges.append([scope[0] - 1, scope[1] - 1])
@@ -54,13 +52,15 @@ def _read(source: Any, choices: Choices) -> Reading:
     pairs = np.array(edges, dtype=np.int64).reshape(-1, 2)
     graph = Pairwise(float(values[0]), values[1 : 1 + size], pairs, values[1 + size :], total([*errors, rounding]))
     visible = visible_side(with_known_hidden(graph, _first_hidden(factors, size)), range(size), choices.visible)
-    return Reading(*graph.model(visible), (side_note(range(size), visible),))
+    return Reading(*graph.model(visible), (side_note(range(size), visible),), warnings)
 
 
-def _first_hidden(factors: Sequence[Any], size: int) -> int:
+def _first_hidden(factors: Sequence[Factor], size: int) -> int:
     """Return the variable that `_build` marked with a second factor of its own, or else the end."""
-    scope, potentials = factors[-1] if len(factors) > size else ([], [])
-    is_mark = len(scope) == 1 and scope[0] > 1 and potentials == [1, 1] and factors[scope[0] - 1][0] == scope
+    if len(factors) <= size:
+        return size
+    scope, logs, _ = factors[-1]
+    is_mark = len(scope) == 1 and scope[0] > 1 and not logs.any() and factors[scope[0] - 1].scope == scope
     return scope[0] - 1 if is_mark else size
 
 
