@@ -7,8 +7,9 @@ import lzma
 import numpy as np
 import oracle
 import pytest
+from meanings import assert_means
 from problems import dimacs, random_cubes, random_model
-from pysat.formula import CNF
+from pysat.formula import CNF, CNFPlus
 
 import hardplus
 from hardplus import InputError
@@ -50,9 +51,21 @@ def test_dimacs_agrees_with_another_reader(write):
     assert_reads_as(write(text), oracle.formula(CNF(from_string=text).clauses))
 
 
-def test_xor_lines(write):
-    text = "p cnf 6 4\nx1 -2 3 4 5 6 0\nx 1 2 2 3 0\nx4 -4 0\n5 6 0\n"
+@pytest.mark.parametrize("count", [4, 1])
+def test_xor_lines_whether_or_not_the_header_counts_them(write, count):
+    text = f"p cnf 6 {count}\nx1 -2 3 4 5 6 0\nx 1 2 2 3 0\nx4 -4 0\n5 6 0\n"
     assert_reads_as(write(text), oracle.formula([[5, 6]], [[1, -2, 3, 4, 5, 6], [1, 2, 2, 3], [4, -4]]))
+
+
+def test_bounded_sums(write):
+    formula = CNFPlus()
+    formula.append([1, 4])
+    formula.append([[1, 2, 3], 1], is_atmost=True)
+    formula.append([[2, -4], 4, [2, 3]], is_atmost=True)
+    allowed = oracle.allowed_if(lambda x: (x[0] or x[3]) and sum(x[:3]) <= 1 and 2 * x[1] + 3 * (1 - x[3]) <= 4)
+    assert_means(hardplus.load_target(write(formula.to_dimacs())), 4, allowed)
+    at_least = hardplus.load_target(write("p cnf+ 3 1\n1 -2 3 >= 2\n"))
+    assert_means(at_least, 3, oracle.allowed_if(lambda x: x[0] + x[2] > x[1]))
 
 
 @pytest.mark.parametrize(
@@ -70,6 +83,10 @@ def test_xor_lines(write):
         ("p cnf 20 1\n1_0 0\n", 2, "'1_0'"),
         ("p cnf 2 1\n1.0 0\n", 2, "'1.0'"),
         ("p cnf 2 2\n1\nx2 0\n", 3, "XOR"),
+        ("p cnf 2 2\nx1 0\nx2 0\n1 0\n", 1, "ends after 3"),
+        ("p cnf+ 2 1\n1 2 <=\n", 2, "and a bound"),
+        ("p cnf+ 2 2\n1 0 2 <= 1\n", 2, "a line to itself"),
+        ("p cnf+ 2 1\n1 3 <= 1\n", 2, "variable 3"),
         ("p cnf 2 1\n1 0\n%\n2 0\n", 4, "follows the %"),
     ],
 )
@@ -131,6 +148,8 @@ ROWS = [[1, 0, 0], [1, 1, 0]]
         "# a comment\n0,1,2\n1,0,0\n1,1,0\n",
         ",x1,x2,x3,note\n0,1,0,0,first\n1,1,1,0,\n",
         "# the count of rows is two\n# x2 x1 x3\n0 1 0\n1 1 0\n",
+        "x1,x2,x3,n\n1,0,0,1\n1,1,0,0\n",
+        "1 00\n1 10\n",
         "x3,X1,x2\n0,1,0\n0,1,1\n",
     ],
 )
@@ -157,6 +176,9 @@ def test_npy_data(tmp_path, rows):
         ("NA,NA,NA\n1,1,0\n", 1, "'NA'"),
         ("1,0,0\n1,-1,1\n", 2, "both 0 and -1"),
         ("a,b,count\n1,0,1\n", 1, "'count' gives values"),
+        ("x1,x2,x3,Freq\n1,0,1,1\n", 1, "'Freq' gives values"),
+        ("x1,x2,x3,proportion\n1,0,1,0.5\n", 1, "'proportion' gives values"),
+        ("x1,x2,x3,n\n1,0,1,1\n1,0,0,7\n", 1, "'n' gives values"),
         ("a,b,c\n", None, "no rows"),
     ],
 )

@@ -34,6 +34,9 @@ SAMPLE = {(0, 0, 1): Fraction(2, 3), (1, 1, 0): Fraction(1, 3)}
         "Table 1 of two\na b c count\n0 0 1 1200\n1 1 0 3\n0 1 0 5\n",
         "a,b,c,Counts\n0,0,1,1200\n1,1,0,3\n0,1,0,5\n",
         "a,b,c,num_occurrences\n0,0,1,1200\n1,1,0,3\n0,1,0,5\n",
+        '"","a","b","c","Freq"\n"1","0","0","1",1200\n"2","1","1","0",3\n"3","0","1","0",5\n',
+        "a,b,c,proportion\n0,0,1,1200\n1,1,0,3\n0,1,0,5\n",
+        ",a,b,c,count\n0,0,0,1,1200\n1,1,1,0,3\n0,0,1,0,5\n",
         "a b c count\n001 1200\n110 3\n010 5\n",
     ],
 )
@@ -80,6 +83,68 @@ def test_columns_of_values(write, text, values):
 @pytest.mark.parametrize("text", ["a,b,count\n0,1,2\n", "# a b count\n0,1,2\n", "0,1,count\n0,1,2\n"])
 def test_a_first_row_that_counts_up_is_no_header(write, text):
     assert_means(load_target(write(text)), 2, {(0, 1): ln(2)}.get)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "state,count\n010 0110,6\n001 0001,4\n",
+        "Bell test, 2026\nstate\tcount\n010 0110\t6\n001 0001\t4\n",
+        'state,count\n"010 0110",6\n"001 0001",4\n',
+        "shots;state\n6;010 0110\n4;001 0001\n",
+        ",state,count\n0,010 0110,6\n1,001 0001,4\n",
+        "state,count\n0 1 0 0 1 1 0,6\n0 0 1 0 0 0 1,4\n",
+        "state count\n0 10 0110 6\n0 01 0001 4\n",
+    ],
+)
+def test_several_registers_are_one_state(write, text):
+    target = load_target(write(text))
+    assert_means(target, 7, {(0, 1, 0, 0, 1, 1, 0): ln(6), (0, 0, 1, 0, 0, 0, 1): ln(4)}.get)
+    assert target.warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "states", "phrase"),
+    [
+        ("01 1\n10 1\n", [(0, 1, 1), (1, 0, 1)], "read as one state"),
+        ("0,1\n1,1\n", [(0, 1), (1, 1)], "line 1 was read as a row"),
+    ],
+)
+def test_a_table_with_two_readings_draws_a_warning(write, text, states, phrase):
+    target = load_target(write(text))
+    assert_means(target, len(states[0]), dict.fromkeys(states, ln(Fraction(1, 2))).get)
+    assert phrase in target.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("0,1\nFalse,False\nTrue,True\n", ("0", "1")),
+        ("0, 1\nFalse, False\nTrue, True\n", ("0", "1")),
+        ("0;1\n0,0;0,0\n1,0;1,0\n", ("0", "1")),
+        ("0,1\n1,1\n-1,-1\n", ("0", "1")),
+        ("0\n0.0\n1.0\n", ("0",)),
+        ("0\n00\n11\n", ("x1", "x2")),
+        (",0\n0,0\n1,1\n", ("0",)),
+        (",0,1\n0,0,0\n1,1,1\n", ("0", "1")),
+        ("\t0\t1\n0\t0\t0\n1\t1\t1\n", ("0", "1")),
+        ("\train\n0\t0\n1\t1\n", ("rain",)),
+        ("\tis wet\n0\t0\n1\t1\n", ("is wet",)),
+        ("   a\n0  1\n1 -1", ("a",)),
+        ("   0  1\n0  0  0\n1  1  1", ("0", "1")),
+        ("   rain  wet\n0     0    0\n1     1    1", ("rain", "wet")),
+        ("Survey\n     is raining    wet\n10        False  False\n200        True   True", ("is raining", "wet")),
+        (" is raining  wet\n          0    0\n          1    1", ("is raining", "wet")),
+        ("    rain\nid      \n7      0\n8      1", ("rain",)),
+        ("      wet\nrain     \n0       0\n1       1", ("rain", "wet")),
+        ('"rain" "wet"\n"1" FALSE FALSE\n"2" TRUE TRUE\n', ("rain", "wet")),
+        ("rain wet\n1 0 0\n2 1 1\n", ("rain", "wet")),
+    ],
+)
+def test_a_data_frame_of_two_rows_as_pandas_and_r_write_it(write, text, names):
+    target = load_target(write(text))
+    assert (target.names, target.warnings) == (names, ())
+    assert_means(target, len(names), lambda state: ln(Fraction(1, 2)) if len(set(state)) == 1 else None)
 
 
 @pytest.mark.parametrize("kind", [bool, np.uint8, np.float32, "spins"])

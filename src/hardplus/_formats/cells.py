@@ -17,6 +17,8 @@ _WORDS = {
 }
 _BIT = re.compile(r"([+-]?)([01])(?:[.,]0*)?(?:e[+-]?0+)?", re.IGNORECASE)
 _PRINTED_LIST = re.compile(r"[\[(]+ ?-?[01]\b")
+# Quantum SDKs put a space between the registers of a state.
+_REGISTERS = re.compile(r"[01]+(?: [01]+)+")
 # A rule, a Markdown fence, or Excel's hint at the separator.
 _DECORATION = re.compile(r'(?=.{0,3}(?:---|===|--:))[-=+|:\s]*|```\w*|"?sep=.?"?', re.IGNORECASE)
 
@@ -26,10 +28,14 @@ class Row(NamedTuple):
     cells: list[str]
     separator: str
     is_comment: bool = False
+    is_quoted: bool = False
 
 
-def split_row(number: int, line: str) -> Row:
-    """Return the cells of a line, less empty ones at its end. A line that only decorates has none."""
+def split_row(number: int, line: str, expected: str | None = None) -> Row:
+    """Return the cells of a line, less empty ones at its end. A line that only decorates has none.
+
+    `expected` is the separator of the header above, if that is known.
+    """
     # Not any #, since a spreadsheet writes a failed cell as #N/A.
     is_comment = line[0] == "#" and not re.match(r"#[A-Z][A-Z/0]+[!?]?(?:$|[\s,;|])|#[,;\t]", line)
     text = line.lstrip("# ") if is_comment else line.partition(" # ")[0].rstrip()
@@ -40,7 +46,7 @@ def split_row(number: int, line: str) -> Row:
     unquoted = re.sub(r'"[^"]*"', "", text) if '"' in text else text
     # The comma comes last, since beside another separator it is a decimal comma.
     separator = next((mark for mark in ";\t|," if mark in unquoted), " ")
-    if separator in ",\t" and " " in text and _begins_with_spaced_bit(text):
+    if separator != expected and separator in ",\t" and " " in text and _begins_with_spaced_bit(text):
         separator = " "
     if '"' not in text:
         cells = text.split(None if separator == " " else separator)
@@ -53,14 +59,17 @@ def split_row(number: int, line: str) -> Row:
     # Spreadsheets keep leading zeros with '010 or ="010".
     if not text.replace(separator, "").isdigit():
         cells = [cell.strip().lstrip("=").strip("'\"") for cell in cells]
+        if " " in text:
+            cells = [cell.replace(" ", "") if _REGISTERS.fullmatch(cell) else cell for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
-    return Row(number, cells, separator, is_comment)
+    return Row(number, cells, separator, is_comment, text.startswith('"'))
 
 
 def _begins_with_spaced_bit(text: str) -> bool:
     first, _, rest = text.partition(" ")
-    return (bit_code(first) != NO_BIT or is_bit_string(first)) and rest.lstrip(" ")[:1] not in ",\t"
+    is_bit = bit_code(first) != NO_BIT or is_bit_string(first)
+    return is_bit and not first.endswith(",") and rest.lstrip(" ")[:1] not in ",\t"
 
 
 @lru_cache(maxsize=1024)

@@ -4,12 +4,17 @@ from collections.abc import Sequence
 
 from hardplus._core.arrays import Bits, as_rows
 from hardplus._core.errors import InputError
-from hardplus._core.wording import counted
+from hardplus._core.wording import counted, quoted
 from hardplus._formats.blame import blaming
+from hardplus._formats.cells import NO_BIT, bit_code
 from hardplus._formats.headings import heading_key
+from hardplus._formats.numerals import is_number
 from hardplus._formats.numpy_files import is_npy, read_npy
 from hardplus._formats.sheet import Sheet
 from hardplus._formats.source import MAX_UNPACKED_BYTES, PathLike, Source, read_source
+
+# Headings of values that are also likely names of bits, so that only the cells tell.
+_MAY_BE_VALUES = ("n", "p", "w", "wt", "prob", "probs", "prop", "pct", "size")
 
 
 def read_data(path: PathLike, names: Sequence[str]) -> Bits:
@@ -23,19 +28,28 @@ def read_data(path: PathLike, names: Sequence[str]) -> Bits:
 
 def text_rows(source: Source, names: Sequence[str]) -> Bits:
     sheet = Sheet(source)
-    rows, _ = sheet.read(_columns(sheet, names))
+    columns = _columns(sheet, names)
+    spare = sorted(set(sheet.columns) - set(columns))
+    suspect = next((column for column in spare if heading_key(sheet.labels[column]) in _MAY_BE_VALUES), None)
+    rows, cells = sheet.read(columns, suspect)
+    if suspect is not None and any(is_number(cell) and bit_code(cell) == NO_BIT for _, cell in cells):
+        raise _gives_values(sheet, suspect)
     if rows.shape[1] != len(names):
         cause = f"expected {counted(len(names), 'column')}, like the model's visible units"
         raise InputError(f"{cause}, but found {rows.shape[1]}", line=sheet.first.line)
     return rows
 
 
+def _gives_values(sheet: Sheet, column: int) -> InputError:
+    cause = f"the column {quoted(sheet.labels[column])} gives values, but each row counts once here"
+    return InputError(f"{cause}; repeat the rows, or delete the column", line=sheet.header_line)
+
+
 def _columns(sheet: Sheet, names: Sequence[str]) -> list[int]:
     folded, wanted = [label.casefold() for label in sheet.labels], [name.casefold() for name in names]
     for column in sheet.value_columns():
         if folded[column] not in wanted:
-            cause = f"the column {heading_key(folded[column])!r} gives values, but each row counts once here"
-            raise InputError(cause, line=sheet.header_line)
+            raise _gives_values(sheet, column)
     for given, known in ((sheet.labels, names), (folded, wanted)):
         places = {label: column for column, label in enumerate(given)}
         chosen = set(known)

@@ -6,7 +6,8 @@ from itertools import zip_longest
 
 from hardplus._core.errors import InputError
 from hardplus._core.wording import counted, quoted
-from hardplus._formats.cells import NO_BIT, Row, bit_code, is_bit_string, is_value
+from hardplus._formats.cells import NO_BIT, Row, bit_code, is_bit_string, is_value, split_row
+from hardplus._formats.source import Lines
 
 VALUE_COLUMNS = ("probability", "weight", "count", "log_weight", "energy")
 # Under any other heading, a column of counts that are all 1 would pass for a variable.
@@ -14,7 +15,8 @@ _SYNONYMS = {
     "probabilities": "probability",
     "weights": "weight",
     "counts": "count",
-    "num_occurrences": "count",
+    **dict.fromkeys(("num_occurrences", "occurrences", "shots", "freq", "frequency", "frequencies"), "count"),
+    **dict.fromkeys(("proportion", "proportions", "percent", "percentage"), "weight"),
     "log_weights": "log_weight",
     "energies": "energy",
 }
@@ -27,6 +29,17 @@ def heading_key(label: str) -> str:
     """Return a heading in lower case, with underscores, and without a unit in brackets."""
     key = re.sub(r"[\s-]+", "_", re.split(r" [(\[]", label)[0].casefold())
     return _SYNONYMS.get(key, key)
+
+
+def split_rows(lines: Lines) -> Iterator[Row]:
+    """Yield the rows that have cells. Below `state,count`, the comma of `010 01,6` is no decimal comma."""
+    expected, may_be_header = None, True
+    for number, line in lines:
+        if (row := split_row(number, line, expected)).cells:
+            if may_be_header and not row.is_comment:
+                may_be_header = not _is_data(row, [])
+                expected = row.separator if _has_values(row) else expected
+            yield row
 
 
 def split_top(rows: Iterator[Row]) -> tuple[list[Row], list[Row]]:
@@ -71,17 +84,38 @@ def find_header(headings: list[Row], top: Sequence[Row]) -> Row | None:
     return header
 
 
+def find_registers(headings: Sequence[Row], top: Sequence[Row]) -> slice | None:
+    """Return the cells that are together one state, in a table whose only separator is the space."""
+    first, labels = top[0], headings[-1].cells if headings else []
+    others = [column for column, label in enumerate(labels) if heading_key(label) not in VALUE_COLUMNS]
+    if len(others) == 1 < len(labels):
+        span = slice(others[0], others[0] + 1 + len(first.cells) - len(labels))
+    elif len(labels) != len(first.cells) and not any(map(_has_values, headings)):
+        span = slice(0, len(first.cells))
+    else:
+        return None
+    parts = [row.cells[span] for row in top]
+    is_alike = len({tuple(map(len, cells)) for cells in parts}) == 1 and not any(row.is_quoted for row in top)
+    are_strings = any(map(is_bit_string, parts[0])) and is_bit_string("".join(map("".join, parts)))
+    return span if first.separator == " " and len(parts[0]) > 1 and is_alike and are_strings else None
+
+
 def is_index(label: str, cells: Sequence[str]) -> bool:
     """Whether a column with this heading and these first cells only numbers or names the rows."""
-    if len(set(cells)) < len(cells) or (all(map(is_bit_string, cells)) and len(set(map(len, cells))) == 1):
+    if all(map(is_bit_string, cells)) and len(set(map(len, cells))) == 1:
         return False
     key = heading_key(label)
-    return key in ("", "unnamed:_0") or (key in _INDEX_COLUMNS and any(bit_code(cell) == NO_BIT for cell in cells))
+    is_counting = len(set(cells)) == len(cells) and any(bit_code(cell) == NO_BIT for cell in cells)
+    return key in ("", "unnamed:_0") or (key in _INDEX_COLUMNS and is_counting)
 
 
 def is_note(label: str, cells: Sequence[str]) -> bool:
     """Whether a column with this heading and these first cells holds remarks."""
     return heading_key(label).removesuffix("s") in _NOTE_COLUMNS and not any(map(is_value, cells))
+
+
+def is_under_header(row: Row, above: Sequence[Row]) -> bool:
+    return any((each.separator, len(each.cells)) == (row.separator, len(row.cells)) for each in above)
 
 
 def spells_out(row: Row, header: Row) -> bool:
@@ -97,26 +131,28 @@ def _fits(row: Row, top: Sequence[Row]) -> bool:
     if len(row.cells) == len(first.cells) or spells_out(first, row):
         is_title = row.separator == " " and _is_prose(row) and (not is_alike or len(first.cells) == 1)
         return row.is_comment or _has_values(row) or not is_title
-    if row.is_comment or not is_alike or (row.separator == " " and _is_prose(row) and not _has_values(row)):
+    if row.is_comment or not is_alike:
         return False
-    # R, and pandas with tabs, write no heading above the row numbers. A first row may end in empty cells.
-    lacks_index = len(row.cells) == len(first.cells) - 1 and is_index("index", [each.cells[0] for each in top])
+    # R, and pandas with tabs, write no heading above the row numbers, and R quotes both.
+    is_from_r = row.is_quoted and first.is_quoted and row.separator == " "
+    has_index = is_from_r or is_index("index", [each.cells[0] for each in top])
     # The whole part of a first value with a decimal comma must not pass for a row number.
-    lacks_index &= row.separator != "," or heading_key(row.cells[0]) not in VALUE_COLUMNS
-    return lacks_index or (len(row.cells) > len(first.cells) and not _is_prose(row))
+    has_index &= row.separator != "," or heading_key(row.cells[0]) not in VALUE_COLUMNS
+    # A first row may end in empty cells.
+    is_longer = len(row.cells) > len(first.cells) and not _is_prose(row)
+    return is_longer or (has_index and len(row.cells) == len(first.cells) - 1)
 
 
 def _is_data(row: Row, above: list[Row]) -> bool:
     """A first row must not be skipped, even if it is damaged."""
     cells = [cell for cell in row.cells if cell]
-    is_under_header = any((each.separator, len(each.cells)) == (row.separator, len(row.cells)) for each in above)
     if _is_numbering(row):
         # Under a header, 0, 1, 2 is two bits and a count.
-        return not _has_values(row) and (is_under_header or any(map(_has_values, above)))
+        return not _has_values(row) and (is_under_header(row, above) or any(map(_has_values, above)))
     if len(cells) == 1 and 2 * sum(map(cells[0].count, "01")) > len(cells[0]):
         return not re.fullmatch(r"[xv][0-9]{2}|[0-9]{2,4}([-./])[0-9]{2}\1[0-9]{2,4}", cells[0], re.IGNORECASE)
     values, bits = sum(map(is_value, cells)), sum(bit_code(cell) != NO_BIT or is_bit_string(cell) for cell in cells)
-    has_labels = is_under_header and row.separator != " "
+    has_labels = is_under_header(row, above) and row.separator != " "
     return 2 * values > len(cells) or (bits > 0 and (is_value(cells[0]) or has_labels))
 
 

@@ -2,18 +2,30 @@
 
 import unicodedata
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
 from hardplus._core.wording import counted, quoted
-from hardplus._formats.cells import MINUS_ONE, NO_BIT, ONE, ZERO, Row, bit_code, is_bit_string, is_value, split_row
-from hardplus._formats.headings import VALUE_COLUMNS, find_header, heading_key, is_index, is_note, spells_out, split_top
+from hardplus._formats.cells import MINUS_ONE, NO_BIT, ONE, ZERO, Row, bit_code, is_bit_string, is_value
+from hardplus._formats.frames import may_be_numbering, numbering_header, printed_header
+from hardplus._formats.headings import (
+    VALUE_COLUMNS,
+    find_header,
+    find_registers,
+    heading_key,
+    is_index,
+    is_note,
+    spells_out,
+    split_rows,
+    split_top,
+)
 from hardplus._formats.source import Source
 
 _STRING_CODES = bytes.maketrans(b"01", bytes([ZERO, ONE]))
+_JOINED = "the strings of bits in each row were read as one state. If one of them is a count, head it 'count'"
 
 
 class Sheet:
@@ -24,14 +36,13 @@ class Sheet:
         labels: the heading of each column, empty where there is none.
         columns: those that hold bits or values, rather than row numbers, remarks or nothing.
         titles: the number of lines skipped above the header.
+        warnings: where the table may not have been read as it was meant.
     """
 
     def __init__(self, source: Source) -> None:
-        rows = (row for line in source.lines() if (row := split_row(*line)).cells)
-        headings, top = split_top(rows)
-        self.first, self._rows = top[0], chain(top, (row for row in rows if not row.is_comment))
-        self._header = header = find_header(headings, top)
-        self.titles = sum(row is not header and not row.is_comment for row in headings)
+        self.warnings: list[str] = []
+        self._header = header = self._read_top(source)
+        self.first = self._top[0]
         self.header_line = (header or self.first).line
 
         cells = self.first.cells
@@ -39,13 +50,35 @@ class Sheet:
         self.labels = [""] * (len(cells) - len(labels)) + labels
         self._is_spelled_out = header is not None and spells_out(self.first, header)
         self._margin = next(column for column, cell in enumerate(cells) if cell or self.labels[column])
+        later = self.labels[self._margin + 1 : len(cells)]
+        has_later_bits = any(heading_key(label) not in VALUE_COLUMNS for label in later)
 
         def is_spare(column: int) -> bool:
-            label, firsts = self.labels[column], [cell for row in top for cell in row.cells[column : column + 1]]
-            may_be_index = column == self._margin < len(cells) - 1 and bool(labels)
+            label, firsts = self.labels[column], [cell for row in self._top for cell in row.cells[column : column + 1]]
+            may_be_index = column == self._margin and has_later_bits and bool(labels)
             return is_note(label, firsts) or (may_be_index and is_index(label, firsts))
 
         self.columns = [column for column in range(self._margin, len(self.labels)) if not is_spare(column)]
+
+    def _read_top(self, source: Source) -> Row | None:
+        """Find the titles and the first rows, and return the header."""
+        lines = split_rows(source.lines())
+        headings, top = split_top(lines)
+        rows = (row for row in lines if not row.is_comment)
+        if header := printed_header(headings, top[0], source.text):
+            headings = [row for row in headings if row.line < header.line]
+        elif header := numbering_header(headings, top, source.text):
+            top = [*top[1:], *islice(rows, 1)]
+        else:
+            if registers := find_registers(headings, top):
+                top, rows = [_joined(row, registers) for row in top], (_joined(row, registers) for row in rows)
+                self.warnings += [_JOINED] * (len(top[0].cells) == 1)
+            header = find_header(headings, top)
+        if header is None and may_be_numbering(top[0]):
+            self.warnings.append(f"line {top[0].line} was read as a row. If it is pandas' header, delete it")
+        self._top, self._rows = top, chain(top, rows)
+        self.titles = sum(row is not header and not row.is_comment for row in headings)
+        return header
 
     def value_columns(self) -> list[int]:
         return [column for column in self.columns if heading_key(self.labels[column]) in VALUE_COLUMNS]
@@ -97,3 +130,10 @@ class Sheet:
                 cause += f"; a column of values is headed {', '.join(VALUE_COLUMNS[:-1])} or {VALUE_COLUMNS[-1]}"
             raise InputError(cause, line=row.line)
         return bits
+
+
+def _joined(row: Row, span: slice) -> Row:
+    """Make one cell of several. A header that is repeated has too few."""
+    if len(row.cells) < span.stop or not is_bit_string(state := "".join(row.cells[span])):
+        return row
+    return row._replace(cells=[*row.cells[: span.start], state, *row.cells[span.stop :]])

@@ -12,14 +12,13 @@ from hardplus._core.rows import DistinctRows
 from hardplus._core.target import Target
 from hardplus._core.wording import cost_convention, counted, quoted, variables
 from hardplus._formats.headings import heading_key
-from hardplus._formats.numerals import ambiguous, decimal_mark, read_exact
+from hardplus._formats.numerals import ambiguous, decimal_mark, read_ratio
 from hardplus._formats.numpy_files import read_npy
 from hardplus._formats.options import Options
 from hardplus._formats.sheet import Sheet
 from hardplus._formats.source import Source
 
 _INFINITY = re.compile(r"([+-]?)(?:inf|infinity|∞)", re.IGNORECASE)
-_FRACTION = re.compile(r"([+-]?[0-9]{1,18})/([1-9][0-9]{0,17})")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 _Cells = list[tuple[int, str]]
@@ -43,6 +42,7 @@ def read_table(source: Source, options: Options) -> Target:
     bits, cells = sheet.read(columns, value_column)
 
     draft, rows, visible = Draft(), DistinctRows(bits), bits.shape[1]
+    draft.warnings += sheet.warnings
     if value_column is None:
         rows.add_frequencies(draft)
         meaning = "f = ln of each row's relative frequency"
@@ -93,12 +93,8 @@ def _value(line: int, text: str, kind: str, mark: str) -> Value:
     infinity = _INFINITY.fullmatch(text)
     if infinity and kind == ("log_weight" if infinity[1] == "-" else "energy"):
         return None
-    if fraction := _FRACTION.fullmatch(text):
-        value: Exact = Fraction(int(fraction[1]), int(fraction[2]))
-    elif text.endswith("%"):
-        value = Fraction(read_exact(text[:-1].rstrip(), f"a finite {kind}", line, mark), 100)
-    else:
-        value = read_exact(text, f"a finite {kind}", line, mark)
+    number = read_ratio(text.removesuffix("%").rstrip(), f"a finite {kind}", line, mark)
+    value = Fraction(number, 100) if text.endswith("%") else number
     if value < 0 and kind not in ("log_weight", "energy"):
         raise InputError(f"a {kind} cannot be negative, as {quoted(text)} is", line=line)
     return value
