@@ -91,11 +91,13 @@ def test_a_projection_agrees_with_brute_force(write, monkeypatch, seed):
     path = write(text + f"c p show {' '.join(str(each + 1) for each in shown)} 0\n")
     formula = oracle.formula(clauses, [xor])
     solutions = (x for x in oracle.states(10) if formula(x) == 0 and sum(oracle.holds(each, x) for each in few) <= 2)
-    if allowed := {tuple(x[each] for each in shown) for x in solutions}:
-        assert_means(load_target(path), len(shown), oracle.allowed_if(allowed.__contains__))
-    else:
-        with pytest.raises(InputError, match="unsatisfiable"):
-            load_target(path)
+    allowed = {tuple(x[each] for each in shown) for x in solutions}
+    assert_means(load_target(path), len(shown), oracle.allowed_if(allowed.__contains__))
+
+
+def test_the_projection_of_a_contradiction_is_unsatisfiable(cli, write):
+    run = cli("compile", write("p cnf 2 2\nc p show 1 0\n2 0\n-2 0\n"), "-o", "model")
+    assert (run.code, "unsatisfiable" in run.err) == (2, True)
 
 
 def test_a_circuit_is_projected_onto_twenty_inputs(write):

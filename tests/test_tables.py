@@ -91,6 +91,7 @@ def test_a_first_row_that_counts_up_is_no_header(write, text):
         "state,count\n010 0110,6\n001 0001,4\n",
         "Bell test, 2026\nstate\tcount\n010 0110\t6\n001 0001\t4\n",
         'state,count\n"010 0110",6\n"001 0001",4\n',
+        "# state,count\n010 0110,6\n001 0001,4\n",
         "shots;state\n6;010 0110\n4;001 0001\n",
         ",state,count\n0,010 0110,6\n1,001 0001,4\n",
         "state,count\n0 1 0 0 1 1 0,6\n0 0 1 0 0 0 1,4\n",

@@ -173,7 +173,7 @@ def _as_declared(clauses: Iterator[_Clause], header: _Header, warnings: list[str
 def _read_clauses(lines: Lines, header: _Header | None, *, weighted: bool) -> Iterator[_Clause]:
     """Yield each clause with its last line. Only a 0 ends one."""
     literals: list[int] = []
-    prefix, last_line = "", 0
+    prefix, last_line, highest = "", 0, _highest(header)
     for number, line in lines:
         if line == "%":
             _read_trailer(lines)
@@ -192,7 +192,9 @@ def _read_clauses(lines: Lines, header: _Header | None, *, weighted: bool) -> It
         for token in line.split():
             if weighted and not prefix:
                 prefix = token
-            elif literal := _literal(token, number, header):
+            elif abs(literal := read_literal(token, number)) > highest:
+                raise _beyond(literal, number, header)
+            elif literal:
                 literals.append(literal)
             else:
                 yield _Clause(number, prefix, literals)
@@ -207,7 +209,9 @@ def _read_sum(number: int, line: str, header: _Header | None, *, weighted: bool)
         raise InputError(f"expected literals, <= or >=, and a bound, not {quoted(line)}", line=number)
     prefix = words.pop(0) if weighted else ""
     products = [word.rpartition("*") for word in words[words[:1] in (["w"], ["W"]) :]]
-    literals = [_literal(literal, number, header) for _, _, literal in products]
+    literals = [read_literal(literal, number) for _, _, literal in products]
+    if (largest := max(map(abs, literals), default=0)) > _highest(header):
+        raise _beyond(largest, number, header)
     if 0 in literals:
         raise InputError("a bounded sum has a line to itself, with no 0 among its literals", line=number)
     sizes = [read_exact(size, "a coefficient", number) if star else 1 for size, star, _ in products]
@@ -215,12 +219,13 @@ def _read_sum(number: int, line: str, header: _Header | None, *, weighted: bool)
     return _Clause(number, prefix, literals, match[2], [*summands, ((), -read_exact(match[3], "a bound", number))])
 
 
-def _literal(token: str, line: int, header: _Header | None) -> int:
-    highest = MAX_VARIABLES if header is None else header.visible
-    if abs(literal := read_literal(token, line)) > highest:
-        bound = f"the limit of {highest:,}" if header is None else f"the {highest} that the header declares"
-        raise InputError(f"variable {abs(literal)} is beyond {bound}", line=line)
-    return literal
+def _highest(header: _Header | None) -> int:
+    return MAX_VARIABLES if header is None else header.visible
+
+
+def _beyond(literal: int, line: int, header: _Header | None) -> InputError:
+    bound = f"the limit of {MAX_VARIABLES:,}" if header is None else f"the {header.visible} that the header declares"
+    return InputError(f"variable {abs(literal)} is beyond {bound}", line=line)
 
 
 def _read_trailer(lines: Lines) -> None:

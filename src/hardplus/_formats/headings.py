@@ -36,8 +36,8 @@ def split_rows(lines: Lines) -> Iterator[Row]:
     expected, may_be_header = None, True
     for number, line in lines:
         if (row := split_row(number, line, expected)).cells:
-            if may_be_header and not row.is_comment:
-                may_be_header = not _is_data(row, [])
+            if may_be_header:
+                may_be_header = row.is_comment or not _is_data(row, [])
                 expected = row.separator if _has_values(row) else expected
             yield row
 

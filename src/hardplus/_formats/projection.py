@@ -11,7 +11,7 @@ import numpy as np
 from hardplus._core.arrays import Bits, Mask, states_at
 from hardplus._core.draft import MAX_TABLE_VARIABLES, Draft
 from hardplus._core.encoding import Formula
-from hardplus._core.errors import LimitError, UnsatisfiableError
+from hardplus._core.errors import LimitError
 from hardplus._core.factors import Factor, factors_of, joint_scope, terms_of
 from hardplus._core.terms import Term, has_values
 from hardplus._core.values import by_level, tabulate_terms
@@ -45,8 +45,6 @@ def project(draft: Draft, visible: int, shown: Sequence[int]) -> Draft:
         projected.add_renumbered(term, numbers)
     candidates = np.isfinite(tabulate_terms(kept, shown))
     allowed = _completable(others, visible, shown, candidates)
-    if not allowed.any():
-        raise UnsatisfiableError
     _forbid(projected, candidates & ~allowed, allowed, len(shown))
     return projected
 
