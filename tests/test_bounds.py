@@ -15,7 +15,7 @@ from hardplus._bounds.demands import Pairs, States
 from hardplus._bounds.entropy import _in_nats
 from hardplus._bounds.listing import allowed_states
 from hardplus._bounds.subcubes import tabulate_around
-from hardplus._bounds.table import all_bounds, cheap_bound
+from hardplus._bounds.table import all_bounds
 from hardplus._bounds.views import Effort
 from hardplus._core.claim import Claim
 from hardplus._core.terms import Cases, Clauses, Cubes, Equation, Inequality, Network, Polynomial, Ridge, Table
@@ -274,7 +274,7 @@ def test_a_largest_weight_does_not_bound_output_weights():
 )
 def test_the_bound_grows_with_a_sparse_target(activation, coupling, least):
     chain = hardplus.Target.from_polynomial({(index, -index - 1): coupling for index in range(1, 3000)}, 3000)
-    assert least <= cheap_bound(chain, Claim("eps", 1e-3), activation).units <= 1000
+    assert least <= hardplus.bound(chain, activation=activation).lower_bound <= 1000
 
 
 @given(seeds, st.sampled_from(["softplus", "hardplus"]))
@@ -302,7 +302,7 @@ def test_sub_cubes_bound_a_large_target():
     couplings = dict.fromkeys(combinations(cluster, 2), -8.0)
     target = hardplus.Target.from_polynomial(chain | couplings, 3000)
     assert hardplus.bound(target).lower_bound >= 7
-    assert cheap_bound(target, Claim("eps", 1e-3), "softplus").units >= 7
+    assert hardplus.bound(target).lower_bound >= 7
 
 
 def random_terms(rng, forbidding=0.0):

@@ -2,7 +2,7 @@
 
 import json
 import tracemalloc
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
 
@@ -104,9 +104,13 @@ def assert_encloses_stand_in(bounds, books, model, function):
             assert real(total.low) - 1e-100 <= value - oracle.real(less) <= real(total.high) + 1e-100
 
 
+NO_RULE = [("plain", "inequality"), ("tree", "table"), ("tree", "polynomial")]
+
+
 @pytest.mark.parametrize("kind", TERM_KINDS)
 @pytest.mark.parametrize("rule", ["plain", "series", "parabola", "tree", "visit"])
 def test_a_stand_in_keeps_its_bounds_whatever_the_hint(rule, kind):
+    checked = 0
     for seed in range(40 if rule in ("plain", "parabola", "tree") else 15):
         rng = np.random.default_rng(seed)
         kinds = [kind, *rng.choice(TERM_KINDS, rng.integers(2) * (rule in ("tree", "visit")))]
@@ -120,9 +124,13 @@ def test_a_stand_in_keeps_its_bounds_whatever_the_hint(rule, kind):
         fields = random_hint(rng, rule, joint_scope(parts)) | {"units": [0, model.hidden]}
         hint = read_certificate(replace(model, certificate=json.dumps({"terms": [fields]}))).terms[0]
         books = account._Books(model, EPS, 0)
-        with suppress(BadHintError):
+        try:
             bounds = books.pair_group(parts, hint) if rule in ("tree", "visit") else books.pair_term(parts[0], hint)
-            assert_encloses_stand_in(bounds, books, model, function)
+        except BadHintError:
+            continue
+        assert_encloses_stand_in(bounds, books, model, function)
+        checked += 1
+    assert bool(checked) == ((rule, kind) not in NO_RULE)
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)

@@ -27,6 +27,11 @@ class LowerBounds(Displayed):
     lower_bound: int
     bounds: tuple[Bound, ...]
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What the user should know of how the target was read."""
+        return self.target.warnings
+
 
 def bound(
     target: TargetLike,

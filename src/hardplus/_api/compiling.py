@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from hardplus._analysis.relaxation import relaxation_time
 from hardplus._api.arguments import Evidence, TargetLike, as_target, name_of
 from hardplus._api.contest import OBJECTIVES, Contest
-from hardplus._bounds.table import cheap_bound
+from hardplus._bounds.table import all_bounds, strongest
 from hardplus._checker.bounds import Verdict
 from hardplus._compiler.witness import find_witness
 from hardplus._core.arguments import Seed, as_seed, check_choice, positive, whole_number
@@ -65,6 +65,11 @@ class Compilation(Displayed):
     kl_divergence: float | None = None
     total_variation: float | None = None
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What the user should know of how the target was read."""
+        return self.target.warnings
+
 
 def compile(
     target: TargetLike,
@@ -111,7 +116,7 @@ def compile(
         PrecisionError: float64 cannot deliver the claim.
         LimitError: no model was found within the limits, or a lower bound shows that there is none.
     """
-    claim = Claim.of(eps, margin)
+    claim = replace(Claim.of(eps, margin), keeps_mode=True)
     check_choice(activation, "activation", ACTIVATIONS)
     check_choice(method, "method", ("auto", "construct", "fit", "paper"))
     check_choice(optimize, "optimize", OBJECTIVES)
@@ -142,7 +147,7 @@ def _search(
 ) -> tuple[Compilation, bytes]:
     target, witness = request.target, find_witness(request.target)
     max_weight = request.max_weight if math.isfinite(request.max_weight) else None
-    bound = cheap_bound(target, request.claim, request.activation, max_weight, witness)
+    bound = strongest(all_bounds(target, request.claim, request.activation, max_weight, witness=witness))
     contest = Contest(request, witness, on_proved)
     if bound.units <= request.max_units:
         try:

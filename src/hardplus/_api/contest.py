@@ -13,7 +13,6 @@ from hardplus._checker.check import check, check_certificate
 from hardplus._compiler.candidates import candidates
 from hardplus._compiler.paper import paper_models
 from hardplus._core.arrays import Bits
-from hardplus._core.claim import Claim
 from hardplus._core.errors import LimitError, PrecisionError
 from hardplus._core.model import RBM
 from hardplus._fitting.effort import SECOND, Effort
@@ -22,6 +21,7 @@ from hardplus._fitting.whole import MAX_VARIABLES, most_variables, whole_fits
 from hardplus._formats.model_file import decode_model, encode_model
 
 _EPS_RETRIES = 5
+_SMALLER_WEIGHTS = "State it with more variables and smaller coefficients, such as one for each carry"
 _NO_SCORE = (math.inf, math.inf, math.inf)
 # What the fits of a large target's parts get at first.
 _PART_WORK, _PART_PATIENCE = 0.5 * SECOND, 4
@@ -169,12 +169,12 @@ class Contest:
             if failed is None or not math.isfinite(_error_of(failed)):
                 break
             eps = float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(max(1.5 * _error_of(failed), 2 * eps)))
-            retry = Contest(replace(self._request, claim=Claim("eps", eps)), self._witness)
+            retry = Contest(replace(self._request, claim=replace(claim, size=eps)), self._witness)
             retry._construct(None)
             if retry.best is not None:
                 return PrecisionError(f"{cause}; it can deliver eps = {eps:g}", eps)
             failed = retry._imprecise
-        return PrecisionError(f"{cause}: its weights are too large to round")
+        return PrecisionError(f"{cause}: its weights are too large to round. {_SMALLER_WEIGHTS}")
 
 
 def _error_of(entry: Entry) -> float:

@@ -1,5 +1,6 @@
 """The report's plots, one by one. Each draws on `ax`, or else on a new pyplot figure, and returns the axis."""
 
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ from hardplus._api.arguments import TargetLike, as_model
 from hardplus._api.jobs import as_softplus
 from hardplus._api.questions import Question
 from hardplus._core.arguments import Seed, as_seed
-from hardplus._core.errors import InputError
+from hardplus._core.errors import ConventionWarning, InputError
 from hardplus._core.model import RBM
 from hardplus._formats.source import PathLike
 from hardplus._report.comparison import Comparison, compare
@@ -43,7 +44,7 @@ def plot_size(
     margin: float | None = None,
 ) -> "Axes":
     """Draw the hidden units beside the lower bound for the claim, and the paper's count. It checks no claim."""
-    question = Question.of(model, target, eps, margin)
+    question = _question(model, target, eps, margin)
     return _drawn(ax, draw_sizes, sizes_of(question.model, question.target, question.claim, question.witness))
 
 
@@ -56,19 +57,26 @@ def plot_comparison(
     margin: float | None = None,
 ) -> "Axes":
     """Draw the model's log-weight against the target's, or against a margin, on every state or a few thousand."""
-    return _drawn(ax, draw_comparison, _compared(Question.of(model, target, eps, margin)))
+    return _drawn(ax, draw_comparison, _compared(_question(model, target, eps, margin)))
 
 
 def plot_errors(
     model: RBM | PathLike, target: TargetLike, ax: "Axes | None" = None, *, eps: float | None = None
 ) -> "Axes":
     """Draw g - f, and the band of `eps`, on the allowed states of `plot_comparison`."""
-    return _drawn(ax, draw_errors, _compared(Question.of(model, target, eps, None)))
+    return _drawn(ax, draw_errors, _compared(_question(model, target, eps, None)))
 
 
 def plot_mixing(model: RBM | PathLike, ax: "Axes | None" = None, *, seed: Seed = 0) -> "Axes":
     """Draw the autocorrelation of block Gibbs on a softplus model, and for a small one its exact slowest mode."""
     return _drawn(ax, draw_mixing, measure_mixing(as_softplus(model), as_seed(seed)))
+
+
+def _question(model: RBM | PathLike, target: TargetLike, eps: float | None, margin: float | None) -> Question:
+    question = Question.of(model, target, eps, margin)
+    for warning in question.target.warnings:
+        warnings.warn(warning, ConventionWarning, stacklevel=3)
+    return question
 
 
 def _compared(question: Question) -> Comparison:

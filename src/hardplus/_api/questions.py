@@ -1,13 +1,13 @@
 """Whether a model meets a claim about a target: read once, for the checker, the report and the plots."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from threadpoolctl import threadpool_limits
 
 from hardplus._api.arguments import Evidence, TargetLike, as_reading, as_target
 from hardplus._checker.bounds import Verification
-from hardplus._checker.check import check, check_visible
+from hardplus._checker.check import check
 from hardplus._checker.rounded import despite_rounding
 from hardplus._compiler.witness import find_witness
 from hardplus._core.arrays import Bits
@@ -43,8 +43,7 @@ class Question:
         claim = Claim.of(eps, margin)
         reading, by_sign = as_reading(model), claim.kind == "margin"
         understood = as_target(target, format, beta=beta, pla_output=pla_output, evidence=evidence, by_sign=by_sign)
-        check_visible(reading.model, understood)
-        return cls(reading.model, understood, claim, reading.error)
+        return cls(reading.model, understood._in_order_of(reading.model.names), claim, reading.error)
 
     @cached_property
     def witness(self) -> Bits | None:
@@ -63,4 +62,4 @@ class Question:
 
         # The checker's products are small, and on a busy machine BLAS threads make them many times slower.
         with threadpool_limits(1):
-            return despite_rounding(check_as_read, self.claim, self.rounding)
+            return replace(despite_rounding(check_as_read, self.claim, self.rounding), warnings=self.target.warnings)

@@ -83,7 +83,7 @@ def all_bounds(
 ) -> list[Bound]:
     """Try every bound. Sub-cubes of a large target are taken around `witness`, which had best be an allowed state.
 
-    Each effort looks at other parts of the target, so the cheap one is included: `compile` never knows better.
+    Each effort looks at other parts of the target.
     """
     # Infinite ends of intervals pass through the arithmetic on purpose.
     with np.errstate(all="ignore"):
@@ -91,13 +91,6 @@ def all_bounds(
         problems = [Problem(*question, views_of(target, claim, witness, effort), effort) for effort in efforts]
         found = (_best(row, problems) for row in BOUNDS)
         return [bound for bound in found if bound is not None]
-
-
-def cheap_bound(
-    target: Target, claim: Claim, activation: Activation, max_weight: float | None = None, witness: Bits | None = None
-) -> Bound:
-    """Return the best bound on this very target that takes a fraction of a second."""
-    return strongest(all_bounds(target, claim, activation, max_weight, None, witness, [CHEAP]))
 
 
 def strongest(bounds: Iterable[Bound]) -> Bound:

@@ -127,4 +127,5 @@ def _combine(parts: list[Bounds], remainder: Interval) -> Bounds:
         allowed=sum(allowed, remainder),
         forbidden=forbidden,
         log_masses=(masses[0] + remainder, masses[1] + remainder) if masses else None,
+        peak=parts[0].peak + remainder.low if len(parts) == 1 and parts[0].peak is not None else None,
     )

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from flint import fmpq
+
 from hardplus._checker.intervals import ZERO, Interval, exact, float_above, float_below, probability
 from hardplus._core.claim import Claim
 from hardplus._core.display import Displayed
@@ -21,7 +23,8 @@ class Verification(Displayed):
         error_bound: under eps, a proven bound on both the error and the forbidden probability.
         margin: under a margin claim, the proven margin.
         conditional: whether `error_bound` assumes that some state is allowed.
-        counterexample: a state that breaks the claim. None if only the forbidden mass is too large.
+        counterexample: a state of the model that breaks the claim. None if only the forbidden mass is too large.
+        warnings: where the target may not have been read, or matched with the model, as it was meant.
     """
 
     verdict: Verdict
@@ -30,6 +33,7 @@ class Verification(Displayed):
     margin: float | None = None
     conditional: bool = False
     counterexample: tuple[int, ...] | None = None
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Bounds:
     forbidden: Interval | None  # g on the forbidden states
     # The log of the total of e^g over the allowed states, and over the forbidden ones, if both were summed.
     log_masses: tuple[Interval, Interval] | None = None
+    # A value that g reaches on some allowed state, if more is known than the low end of `allowed`.
+    peak: fmpq | None = None
 
 
 def judge(bounds: Bounds, claim: Claim, visible: int, rounding: float, *, witnessed: bool, how: str) -> Verification:
@@ -61,6 +67,9 @@ def judge(bounds: Bounds, claim: Claim, visible: int, rounding: float, *, witnes
     mass = _forbidden_probability(bounds.allowed, bounds.forbidden, bounds.log_masses, visible)
     error = max(bounds.error.magnitude + exact(rounding), mass.high)
     conditional = bounds.forbidden is not None and bounds.log_masses is None and not witnessed
+    peak = bounds.allowed.low if bounds.peak is None else bounds.peak
+    if error <= size and claim.keeps_mode and bounds.forbidden and not bounds.forbidden.high < peak:
+        return Verification("unknown", f"{how} does not show that the likeliest state is allowed")
     if error <= size:
         return Verification("proved", how, float_above(error), conditional=conditional)
     if mass.low > size:

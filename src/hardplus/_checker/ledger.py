@@ -32,8 +32,8 @@ class Ledger:
 
     def add_affine_part(self, model: RBM) -> None:
         self.add((), exact(model.offset))
-        for variable, bias in enumerate(model.visible_bias.tolist(), start=1):
-            self.add((variable,), exact(bias))
+        for index in model.visible_bias.nonzero()[0].tolist():
+            self.add((index + 1,), exact(model.visible_bias[index]))
 
     def add_product(self, cubes: Iterable[Cube], coefficient: fmpq) -> None:
         literals = {literal for cube in cubes for literal in cube}

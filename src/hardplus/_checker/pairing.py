@@ -96,6 +96,7 @@ def _pair_levels(
         allowed=hull(value for level, value in pairs if level.allowed),
         forbidden=hull(value for level, value in pairs if level.forbidden),
         log_masses=(allowed_mass, forbidden_mass) if allowed_mass and forbidden_mass else None,
+        peak=max((value.low for level, value in pairs if level.allowed), default=None) if counted else None,
     )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hardplus._checker.bounds import Bounds
-from hardplus._checker.intervals import Interval, hull, log_sum
+from hardplus._checker.intervals import Interval, exact, hull, log_sum
 from hardplus._core.arrays import Floats, Mask
 
 MAX_STATES = 1 << 16
@@ -33,10 +33,12 @@ class Tally:
         self._error: Interval | None = None
         self._ranges: list[Interval | None] = [None, None]
         self._masses: list[list[tuple[int, Interval]]] = [[], []]
+        self._peak = -np.inf
 
     def add(self, values: Floats, errors: Floats, allowed: Mask) -> None:
         """Take enclosures of g and g - f, each of shape (2, states)."""
         self._error = hull([self._error, _extent(errors[:, allowed])])
+        self._peak = float(values[0, allowed].max(initial=self._peak))
         for side, members in enumerate((values[:, allowed], values[:, ~allowed])):
             if members.size:
                 self._ranges[side] = hull([self._ranges[side], _extent(members)])
@@ -45,7 +47,7 @@ class Tally:
     def bounds(self) -> Bounds:
         allowed, forbidden = map(log_sum, self._masses)
         masses = (allowed, forbidden) if allowed and forbidden else None
-        return Bounds(self._error, self._ranges[0], self._ranges[1], masses)
+        return Bounds(self._error, self._ranges[0], self._ranges[1], masses, exact(self._peak) if allowed else None)
 
 
 def _extent(values: Floats) -> Interval | None:

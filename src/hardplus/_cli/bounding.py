@@ -34,6 +34,7 @@ def bound_command(target: "str | hardplus.Target", as_json: bool, **options: Any
         "target": result.target.description,
         "lower_bound": result.lower_bound,
         "bounds": [asdict(bound) for bound in result.bounds],
+        "warnings": result.warnings,
     }
     summary = {"target": result.target.description, "lower bound": _units(result.lower_bound)}
     for bound in sorted(result.bounds, key=lambda bound: (not bound.units, not bound.applies, -bound.units)):

@@ -74,6 +74,7 @@ def compile_command(target: "hardplus.Target | str", output: str, as_json: bool,
         **mixing_fields(result.relaxation_time),
         **(distances if result.verdict == "unproved" else {}),
         "path": output,
+        "warnings": result.warnings,
     }
     summary = {
         "target": result.target.description,

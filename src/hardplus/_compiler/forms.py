@@ -18,6 +18,7 @@ from hardplus._core.forms import Form, as_linear, form_of
 from hardplus._core.terms import Cube, Equation, Inequality, Ridge
 
 _MAX_LEVELS = 1 << 21
+_BEYOND_FLOAT64 = 2.0**64
 # The checker multiplies out no more pairs than this for a series.
 _MAX_SERIES_VARIABLES = 1400
 
@@ -26,6 +27,11 @@ def equation_options(term: Equation, goal: Goal) -> Iterator[Option[Piece]]:
     def build() -> Piece:
         return Piece(_parabola(form_of(term), 0.0, 0.0, -goal.penalty), hint={"penalty": goal.penalty})
 
+    largest = goal.penalty * float(np.abs(term.coefficients).max(initial=0)) ** 2
+    if _square_work(term) > goal.spare_work and largest > _BEYOND_FLOAT64:
+        # Building it would take long, only to find the penalty lost in rounding.
+        yield Option(0, 0, lambda: None)
+        return
     # Even a square that costs few units is slow to build, so a long count gets the first try.
     yield Option(_square_work(term) > goal.spare_work, _square_work(term), build)
 

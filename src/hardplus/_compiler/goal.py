@@ -80,7 +80,8 @@ class Goal:
             return float(np.floor(values.max()) - self.penalty)
         with np.errstate(under="ignore"):
             room = logsumexp(values[allowed] + log_counts[allowed]) - logsumexp(log_counts[~allowed])
-        return float(np.floor(room + self.log_odds))
+        # A few forbidden states could otherwise hide among many allowed ones, and be the likeliest of all.
+        return float(np.floor(min(room, values.max()) + self.log_odds))
 
 
 def largest_step(target: Target, goal: Goal) -> float:

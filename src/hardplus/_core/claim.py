@@ -17,6 +17,8 @@ class Claim:
 
     kind: Literal["eps", "margin"]
     size: float
+    # Whether every forbidden state must also lie below the best allowed one. `compile` asks that of its own models.
+    keeps_mode: bool = False
 
     @classmethod
     def of(cls, eps: float | None, margin: float | None) -> "Claim":

@@ -51,3 +51,17 @@ def renumbered(term: Term, scope: Sequence[int]) -> Term:
     literals = term.cubes.literals
     numbers = np.searchsorted(scope, np.abs(literals)) + 1
     return replace(term, cubes=Cubes(np.sign(literals) * numbers, term.cubes.starts))
+
+
+def permuted(term: Term, numbers: Sequence[int]) -> Term:
+    """Give variable i the number `numbers[i - 1]`."""
+    if isinstance(term, Network):
+        order, model = np.argsort(numbers), term.model
+        moved = replace(model, weights=model.weights[order], visible_bias=model.visible_bias[order])
+        return replace(term, model=moved)
+    if isinstance(term, Table):
+        scope = [numbers[variable - 1] for variable in term.scope]
+        values = term.values.reshape((2,) * len(scope)).transpose(np.argsort(scope).tolist())
+        return Table(values.flatten(), tuple(sorted(scope)))
+    cubes = ([numbers[each - 1] if each > 0 else -numbers[-each - 1] for each in cube] for cube in term.cubes)
+    return replace(term, cubes=Cubes.of(cubes))

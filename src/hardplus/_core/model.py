@@ -226,7 +226,7 @@ def _as_matrix(weights: Any) -> "Floats | sparse.csc_array[np.float64]":
 
 
 def _as_names(names: Sequence[str] | None, visible: int) -> tuple[str, ...]:
-    if names is None:
+    if names is None or (isinstance(names, tuple) and names is default_names(visible)):
         return default_names(visible)
     if not isinstance(names, list | tuple | np.ndarray) or not all(isinstance(name, str) for name in names):
         raise InputError("names must be a list of strings")

@@ -1,7 +1,9 @@
 """The names of variables."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from unicodedata import normalize
 
 import numpy as np
 
@@ -69,6 +71,7 @@ def _numbered(names: Iterable[str]) -> dict[str, int]:
     return numbers
 
 
+@lru_cache(maxsize=2)
 def default_names(visible: int) -> tuple[str, ...]:
     return tuple(f"x{number}" for number in range(1, visible + 1))
 
@@ -87,3 +90,23 @@ def distinct_names(labels: Iterable[str]) -> list[str]:
             name += f"_{number}"
         names[name] = None
     return list(names)
+
+
+def matched(model: Sequence[str], target: Sequence[str]) -> tuple[list[int] | None, tuple[str, ...]]:
+    """Return the model's number for each variable of the target, or None if they go by position, and any warning."""
+    if model == target:
+        return None, ()
+    ours, theirs = ({normalize("NFC", name): at for at, name in enumerate(names, start=1)} for names in (model, target))
+    if ours.keys() == theirs.keys() and len(ours) == len(model) == len(target):
+        return [ours[name] for name in theirs], ()
+    sizes = f"the model has {len(model)} visible units, but the target has {len(target)} variables"
+    if ours.keys() & theirs.keys():
+        only = {"model": [name for name in ours if name not in theirs], "target": [n for n in theirs if n not in ours]}
+        rest = " and ".join(f"only the {side} has {listed(names)}" for side, names in only.items() if names)
+        raise InputError(f"{sizes if len(model) != len(target) else 'the variables are matched by name'}: {rest}")
+    if len(model) != len(target):
+        raise InputError(sizes)
+    if default_names(len(model)) in (model, target):
+        return None, ()
+    pairs = listed([f"{left} = {right}" for left, right in zip(model, target, strict=True)])
+    return None, (f"the model and the target share no name, so variables were matched by position: {pairs}",)

@@ -1,9 +1,11 @@
 """The target: the function, constraints or distribution that a model is to represent."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from fractions import Fraction
 from itertools import chain
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,16 +16,18 @@ from hardplus._core.display import Displayed
 from hardplus._core.draft import RELATIONS, Draft
 from hardplus._core.errors import InputError
 from hardplus._core.expressions.lowering import read_expression
+from hardplus._core.factors import permuted
 from hardplus._core.logic import Cover, pattern_cube
 from hardplus._core.model import RBM
-from hardplus._core.names import GivenLiteral, Numbering, default_names
-from hardplus._core.rationals import as_meant
+from hardplus._core.names import GivenLiteral, Numbering, default_names, matched
+from hardplus._core.rationals import Exact, as_exact, as_meant
 from hardplus._core.rows import DistinctRows
 from hardplus._core.terms import Cases, Network, Table, Term
 from hardplus._core.wording import cost_convention, counted, variables
 
-# A product of literals, or one name, and its coefficient.
-Coefficients = Mapping[tuple[int, ...], float] | Mapping[tuple[str, ...] | str, float]
+Number = float | Fraction | Decimal
+# A product of literals, or one literal, and its coefficient.
+Coefficients = Mapping[tuple[int, ...] | int, Number] | Mapping[tuple[str, ...] | str, Number]
 Names = Iterable[str] | None
 
 
@@ -58,6 +62,14 @@ class Target(Displayed):
     def names(self) -> tuple[str, ...]:
         """The name of each variable."""
         return self._names or default_names(self.visible)
+
+    def _in_order_of(self, names: tuple[str, ...]) -> "Target":
+        """Return the same function of a model's visible units, which have these names."""
+        numbers, warnings = matched(names, self.names)
+        if numbers is None:
+            return replace(self, warnings=self.warnings + warnings)
+        free = None if self._free is None else cast("Cases", permuted(self._free, numbers))
+        return replace(self, _terms=tuple(permuted(term, numbers) for term in self._terms), _names=names, _free=free)
 
     @classmethod
     def _of(
@@ -119,24 +131,29 @@ class Target(Displayed):
     ) -> "Target":
         """Take a log-weight such as `{(1, 2): 2.0, (-3,): 0.5}` or `{("a", "b"): 2.0, "~c": 0.5}`."""
         draft, numbering = Draft(), Numbering(visible, names)
-        draft.add((cube, Fraction(size)) for cube, size in _summands(coefficients, numbering))
+        draft.add(_summands(coefficients, numbering, as_exact))
         contents = f"{counted(len(coefficients), 'term')}; higher is likelier"
         return cls._numbered(draft, numbering, "polynomial log-weight", contents)
 
     @classmethod
     def from_constraint(
-        cls, coefficients: Coefficients, relation: str, bound: float, visible: int | None = None, *, names: Names = None
+        cls,
+        coefficients: Coefficients,
+        relation: str,
+        bound: Number,
+        visible: int | None = None,
+        *,
+        names: Names = None,
     ) -> "Target":
         """Allow the states where a polynomial, given as in `from_polynomial`, is <=, >=, ==, !=, < or > a bound.
 
-        A float stands for the simple fraction or the decimal that it rounds, so 0.1 + 0.2 <= 0.3 holds.
+        A float means its shortest decimal, so 0.1 + 0.2 <= 0.3 holds. Only one of 15 digits or more may stand for a
+        small fraction, such as 1/3. A `Fraction` or a `Decimal` is taken as it is.
         """
         check_choice(relation, "relation", RELATIONS)
         draft, numbering = Draft(), Numbering(visible, names)
-        left, right = _summands(coefficients, numbering), as_floats(bound, "the bound")
-        if right.ndim:
-            raise InputError("the bound must be one number")
-        draft.require([*((cube, as_meant(size)) for cube, size in left), ((), -as_meant(right.item()))], relation)
+        left = _summands(coefficients, numbering, as_meant)
+        draft.require([*left, ((), -as_meant(bound, "the bound"))], relation)
         return cls._numbered(
             draft, numbering, "constraint", f"a sum of {counted(len(left), 'term')} {relation} {bound}"
         )
@@ -218,11 +235,12 @@ class Target(Displayed):
         return cls._of(draft, visible, f"{kind}, {variables(visible, names)}, {contents}", names, free)
 
 
-def _summands(coefficients: Coefficients, numbering: Numbering) -> list[tuple[list[int], float]]:
+def _summands(
+    coefficients: Coefficients, numbering: Numbering, read: Callable[[object, str], Exact]
+) -> list[tuple[list[int], Exact]]:
     if not isinstance(coefficients, Mapping):
         raise InputError(f"expected a mapping from products to coefficients, not {type(coefficients).__name__}")
-    cubes = [numbering.literals([key] if isinstance(key, str) else key) for key in coefficients]
-    values = as_floats(list(coefficients.values()), "the list of coefficients")
-    if values.ndim != 1:
-        raise InputError("each coefficient must be one number")
-    return list(zip(cubes, values.tolist(), strict=True))
+    return [
+        (numbering.literals([key] if isinstance(key, str | int | np.integer) else key), read(value, "a coefficient"))
+        for key, value in coefficients.items()
+    ]

@@ -14,6 +14,7 @@ from hardplus._core.model import Activation
 # What is held back from a claim for the rounding in the model's own form, and in the checker.
 RESERVE = 1 - 2.0**-10
 _LARGEST_VALUE, _NARROWEST_RANGE = 1e12, 1e-13
+_BELOW_BEST, _POOL_LOSS = 0.5, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +44,12 @@ class Problem:
             return cls(low, high, activation, max_weight)
         eps = claim.size * RESERVE
         odds = min(eps, 0.5) / (1 - min(eps, 0.5))
-        ceiling = log_sum(values[allowed]) - eps + math.log(odds) - math.log(int(np.sum(~allowed)) or 1)
-        return cls(values - eps, np.where(allowed, values + eps, ceiling), activation, max_weight, not allowed.all())
+        pool, states = log_sum(values[allowed]) - eps + math.log(odds), math.log(int(np.sum(~allowed)) or 1)
+        # No forbidden state may reach the best allowed one. Where a pool that small would cost much, each has a limit.
+        top = float(values.max()) - eps - _BELOW_BEST
+        is_pooled = pool < top + _POOL_LOSS and not allowed.all()
+        ceiling = min(pool, top) - states if is_pooled else min(pool - states, top)
+        return cls(values - eps, np.where(allowed, values + eps, ceiling), activation, max_weight, is_pooled)
 
     @property
     def visible(self) -> int:

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from fractions import Fraction
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from hardplus._core.draft import RELATIONS, Draft
 from hardplus._core.errors import InputError
 from hardplus._core.extras import require
 from hardplus._core.names import distinct_names, natural_order
-from hardplus._core.rationals import Exact, as_meant
+from hardplus._core.rationals import Exact, as_exact, as_meant
 from hardplus._core.target import Target
 from hardplus._core.terms import Cube
 from hardplus._core.wording import cost_convention, counted, variables
@@ -83,7 +82,7 @@ def energy_target(model: EnergyModel, beta: float) -> Target:
             raise InputError(f"the variable {name} is {vartype}, but only BINARY and SPIN are read")
     draft, scale = Draft(), -Fraction(beta)
     spins = [vartype == "SPIN" for vartype in model.vartypes]
-    objective = [(product, scale * Fraction(_finite(bias))) for product, bias in model.objective]
+    objective = [(product, scale * as_exact(bias, "a bias")) for product, bias in model.objective]
     # Multiplied out, a product of k spins would have 2^k terms.
     is_long = [len(product) > 2 and spins[product[0]] for product, _ in objective]
     draft.add(_in_bits((each for each, long in zip(objective, is_long, strict=True) if not long), spins))
@@ -111,14 +110,13 @@ def _add_constraint(draft: Draft, constraint: Constraint, spins: list[bool], sca
     sense, power = constraint.sense, {"linear": 1, "quadratic": 2}.get(constraint.penalty or "")
     if sense not in ("<=", ">=", "==") or (power is None and constraint.weight != math.inf):
         raise InputError("its sense or its penalty is not one of dimod's")
-    # A hard constraint is taken as meant, where dimod has a tolerance. A soft one is part of the energy.
-    exact = as_meant if power is None else Fraction
+    # The numbers are taken as meant, where dimod has a tolerance.
     biases = [*constraint.biases, ([], -constraint.bound)]
-    excess = _in_bits(((product, exact(_finite(bias))) for product, bias in biases), spins)
+    excess = _in_bits(((product, as_meant(bias, "a bias")) for product, bias in biases), spins)
     if power is None:
         draft.require(excess, sense)
         return
-    cost = scale * Fraction(_finite(constraint.weight))
+    cost = scale * as_exact(constraint.weight, "its weight")
     if not draft.add_function(
         excess, lambda total: 0 if RELATIONS[sense](total, 0) else cost * max(total, -total) ** power
     ):
@@ -136,11 +134,3 @@ def _in_bits(biases: Iterable[tuple[Sequence[int], Exact]], spins: list[bool]) -
         for cube, size in parts:
             sizes[cube] = sizes[cube] + size if cube in sizes else size
     return list(sizes.items())
-
-
-def _finite(bias: Any) -> float | Exact:
-    if isinstance(bias, Integral | Fraction):
-        return bias if isinstance(bias, Fraction) else int(bias)
-    if not isinstance(bias, Real) or not math.isfinite(bias):
-        raise InputError(f"a bias is {bias}, but must be a finite number")
-    return float(bias)

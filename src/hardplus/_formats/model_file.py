@@ -12,10 +12,12 @@ from scipy import sparse
 from hardplus._core.arrays import as_floats, indices_fit
 from hardplus._core.errors import InputError
 from hardplus._core.model import RBM, DType
+from hardplus._core.names import default_names
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 
 FORMAT_VERSION = 1
 SPARSE_PARTS = ("weights.data", "weights.indices", "weights.indptr")
+_MOST_DEFAULT_NAMES = 100_000
 
 
 def is_model_file(data: bytes) -> bool:
@@ -44,7 +46,10 @@ def encode_model(model: RBM) -> bytes:
 
 
 def header_of(model: RBM) -> dict[str, Any]:
-    header = {"format_version": FORMAT_VERSION, "activation": model.activation, "names": model.names}
+    # safetensors limits its header to 100 MB, and names that are not stated are x1 ... xn.
+    is_implied = model.visible > _MOST_DEFAULT_NAMES and model.names == default_names(model.visible)
+    names = None if is_implied else model.names
+    header: dict[str, Any] = {"format_version": FORMAT_VERSION, "activation": model.activation, "names": names}
     if model.certificate is not None:
         header["certificate"] = _parse_json(model.certificate, "the certificate")
     return header

@@ -54,6 +54,7 @@ def _verdict(findings: Findings) -> Markup:
         rows += [["Claim", prose.claim_in_words(checked.claim)], ["Target", checked.target.description]]
         if (state := checked.verification.counterexample) and len(state) <= _MOST_BITS_SHOWN:
             rows.append(["Counterexample", tag("code", "".join(map(str, state)))])
+        rows += [["Warning", warning] for warning in checked.verification.warnings]
     rows += [["Visible units", listed(findings.model.names) or "none"], ["Activation", findings.model.activation]]
     return tag("section", tag("h2", headline), tag("p", " ".join(sentences)), table(rows), id="verdict", class_=tone)
 
