@@ -25,6 +25,7 @@ from scipy import linalg, sparse
 from threadpoolctl import threadpool_limits
 
 import hardplus
+from hardplus._exact.gpu import float64_rate
 
 BASELINE_TERMS = 1 << 23
 ROUNDS = 3
@@ -187,11 +188,7 @@ def gpu_lines() -> str:
     lines = [f"784 x 26: the card and the CPU differ by {abs(job(small).value - hardplus.log_z(small).value):.1g}"]
     import cupy
 
-    card, name = cupy.cuda.Device().attributes, cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"]
-    # 128 float32 lanes to a multiprocessor, but for 64 on compute capabilities 6.0, 7.x and 8.0.
-    float32_lanes = 64 if cupy.cuda.Device().compute_capability in ("60", "70", "72", "75", "80") else 128
-    lanes = card["MultiProcessorCount"] * float32_lanes / card["SingleToDoublePrecisionPerfRatio"]
-    limit = lanes * card["ClockRate"] * 1e3 / 2
+    name, limit = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"], float64_rate() / 2
     baseline = peer("torch.compile", random_rbm(784, 36, 0.5))
     lines.append(f"{name.decode()}: a limit of {limit:.2g} terms a second, at two float64 operations a term")
     for bits in (36, 40):

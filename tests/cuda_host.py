@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
 
@@ -136,6 +136,13 @@ class RawModule:
 
 
 class _Device(contextlib.nullcontext):
+    """An H100."""
+
+    compute_capability = "90"
+    attributes = MappingProxyType(
+        {"MultiProcessorCount": 132, "SingleToDoublePrecisionPerfRatio": 2, "ClockRate": 1_980_000}
+    )
+
     def __init__(self, device=None):
         super().__init__(self)
         self.id = device or 0
@@ -153,4 +160,9 @@ class _Stream(_Device):
         super().__init__()
 
 
-cuda = SimpleNamespace(Device=_Device, Stream=_Stream, runtime=SimpleNamespace(getDeviceCount=lambda: CARDS))
+cuda = SimpleNamespace(
+    Device=_Device,
+    Stream=_Stream,
+    runtime=SimpleNamespace(getDeviceCount=lambda: CARDS),
+    nvrtc=SimpleNamespace(getSupportedArchs=lambda: (50, 70, 75, 90)),
+)

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -105,7 +106,9 @@ def options(case, query="log_z"):
 
 def draws(model, given, case, count, **where):
     with open_executor(**where) as executor:
-        return draw(planning.plan(condition(model, given), "draws", **options(case)), count, 5, executor)
+        conditioned = condition(model, given)
+        blocks = draw(planning.plan(conditioned, "draws", **options(case)), count, 5, executor)
+        return conditioned.expand(np.concatenate(list(blocks)))
 
 
 def test_the_case_takes_its_route(case):
@@ -180,3 +183,15 @@ def test_every_executor_gives_the_same_bits(case, executor, request):
         return hardplus.log_z(model, **options(case), **where), mode.log_weight, [array.tobytes() for array in arrays]
 
     assert answers(**where) == answers(threads=1)
+
+
+def test_samples_on_a_clusters_cards_need_none_here(cluster, cli, monkeypatch):  # noqa: F811
+    model = dense(15, 35, 0.7)
+    hardplus.save(model, "m")
+    cuda_host.install(monkeypatch)
+    cluster.give_cards()
+    local = hardplus.sample(model, 20, seed=1, device="cuda").states
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    run = cli("sample", "m", "-n", 20, "-o", "s.npy", "--seed", 1, "--device", "cuda", "--scheduler", cluster.address)
+    assert (run.code, run.err) == (0, "")
+    assert np.array_equal(np.load("s.npy"), local)

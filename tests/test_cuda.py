@@ -3,7 +3,9 @@
 import re
 import shutil
 import subprocess
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import cuda_host
 import numpy as np
@@ -12,6 +14,7 @@ from structures import dense
 
 import hardplus
 from hardplus._exact import cuda
+from hardplus._exact.executors import Threads
 
 
 @pytest.fixture
@@ -70,3 +73,49 @@ def test_without_a_card_the_error_says_so(monkeypatch):
     monkeypatch.setattr(cuda_host.cuda.runtime, "getDeviceCount", no_driver)
     with pytest.raises(hardplus.InputError, match=r"needs an NVIDIA GPU.*InsufficientDriver"):
         hardplus.log_z(dense(3, 3, 1), device="cuda")
+
+
+@pytest.mark.usefixtures("on_host")
+def test_without_nvrtc_the_error_says_what_to_install(monkeypatch):
+    def no_library():
+        raise RuntimeError('Failure finding "libnvrtc.so.12"')
+
+    monkeypatch.setattr(cuda_host.cuda.nvrtc, "getSupportedArchs", no_library)
+    with pytest.raises(hardplus.InputError, match=r"NVRTC.*hardplus\[gpu\].*hardplus\[gpu-cuda13\]"):
+        hardplus.log_z(dense(3, 3, 1), device="cuda")
+
+
+@pytest.mark.usefixtures("on_host")
+def test_a_card_without_int8_tensor_cores_sums_but_runs_no_chains(monkeypatch):
+    monkeypatch.setattr(cuda_host.cuda.Device, "compute_capability", "70")
+    model = dense(12, 12, 1)
+    assert hardplus.sample(model, 1, device="cuda").exact
+    for run in (
+        lambda: hardplus.gibbs(model, np.zeros(12), device="cuda"),
+        lambda: hardplus.sample(model, 1, method="gibbs", device="cuda"),
+        lambda: hardplus.log_z(model, method="ais", device="cuda"),
+    ):
+        with pytest.raises(hardplus.InputError, match=r"needs compute capability 7\.5, and this card has 7\.0"):
+            run()
+    monkeypatch.setattr(cuda_host.cuda.nvrtc, "getSupportedArchs", lambda: (75, 90))
+    with pytest.raises(hardplus.InputError, match=r"capability 7\.0, and the installed CUDA compiles for 7\.5"):
+        hardplus.log_z(model, device="cuda")
+
+
+@pytest.mark.usefixtures("on_host")
+def test_the_estimate_follows_the_cards_that_there_are(monkeypatch):
+    def refusal(job=hardplus.log_z, **options):
+        with pytest.raises(hardplus.LimitError) as error:
+            job(dense(90, 38, 0.1), device="cuda", time_limit=0.1, **options)
+        number, unit, cards = re.search(r"estimated ([\d.]+) (\w+) on (\d+) GPU", str(error.value)).groups()
+        return float(number) * {"seconds": 1, "minutes": 60}[unit], int(cards)
+
+    draws = partial(hardplus.sample, count=1, method="exact")
+    fast = refusal()[0], refusal(draws)[0]
+    # A T4, whose data sheet gives 0.254 TFLOPS in float64 against the H100's 33.5.
+    t4 = {"MultiProcessorCount": 40, "SingleToDoublePrecisionPerfRatio": 32, "ClockRate": 1_590_000}
+    monkeypatch.setattr(cuda_host.cuda.Device, "attributes", t4)
+    monkeypatch.setattr(cuda_host.cuda.Device, "compute_capability", "75")
+    assert np.divide([refusal()[0], refusal(draws)[0]], fast) == pytest.approx(33.5 / 0.254, rel=0.1)
+    monkeypatch.setattr("hardplus._api.jobs.open_executor", lambda *_: nullcontext(Threads(1)))
+    assert refusal(workers=8)[1] == cuda_host.CARDS

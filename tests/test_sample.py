@@ -1,6 +1,7 @@
 """Each sampler against exact probabilities, what it says of itself, and the files that it writes."""
 
 import csv
+import tracemalloc
 
 import numpy as np
 import oracle
@@ -231,6 +232,53 @@ def test_files_read_back_as_data(tmp_path, suffix, count, names):
         assert bool(result.warnings) == header[0].startswith("bit_")
 
 
+@pytest.mark.parametrize("method", ["exact", "gibbs"])
+@pytest.mark.parametrize("suffix", ["npy", "csv"])
+def test_blocks_make_one_sample_in_the_file_and_in_memory(tmp_path, monkeypatch, method, suffix):
+    monkeypatch.setattr("hardplus._exact.drawing._BLOCK_BYTES", 300_000)
+    monkeypatch.setattr("hardplus._exact.enumeration._DIRECT_RANGE_BITS", 5)
+    model, path, reports = random_model(7, 9, 0.5), tmp_path / f"rows.{suffix}", []
+    options = {"method": method, "given": "x2=1", "seed": 0}
+    kept = hardplus.sample(model, 12_345, threads=2, **options)
+    result = hardplus.sample(
+        model, 12_345, output=path, keep_states=False, threads=1, progress=lambda *at: reports.append(at), **options
+    )
+    assert (result.states.shape, result.warnings, reports[-1][0]) == ((0, 7), (), reports[-1][1])
+    assert np.array_equal(read_data(path, model.names), kept.states)
+    assert chi_square(kept.states, probabilities(model, {1: 1})) > 1e-3
+    # No block repeats another's random numbers.
+    stretches = np.lib.stride_tricks.sliding_window_view(np.packbits(kept.states, axis=1)[:, 0], 12)
+    assert len(np.unique(stretches, axis=0)) == len(stretches)
+
+
+@pytest.mark.parametrize("options", [[], ["--method", "gibbs", "--chains", 32, "--thin", 1, "--burn-in", 1]], ids=str)
+def test_the_commands_memory_does_not_grow_with_the_count(cli, monkeypatch, options):
+    def peak(count):
+        tracemalloc.start()
+        try:
+            assert cli("sample", "m", "-n", count, "-o", "rows.csv", "--threads", 1, *options).code == 0
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    monkeypatch.setattr("hardplus._exact.drawing._BLOCK_BYTES", 1 << 19)
+    hardplus.save(random_model(3, 2), "m")
+    cli("sample", "m", "-n", 1, "-o", "rows.csv", *options)
+    assert peak(80_000) < peak(8000) + 200_000
+
+
+def test_an_interrupted_sample_leaves_the_old_file(tmp_path, monkeypatch):
+    def interrupt(done, total):
+        if 2 * done > total:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("hardplus._exact.drawing._BLOCK_BYTES", 0)
+    (tmp_path / "rows.csv").write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        hardplus.sample(random_model(3, 2), 1000, output=tmp_path / "rows.csv", progress=interrupt)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
 def test_the_command_writes_what_score_reads(cli):
     hardplus.save(constructed("parity:6"), "parity.safetensors")
     run = cli("sample", "parity.safetensors", "-n", 50, "-o", "rows.csv", "--given", "x1=1", "--seed", 0, "--json")
@@ -271,6 +319,7 @@ def test_the_command_writes_what_score_reads(cli):
         (["--thin", 0], 2, "thin"),
         (["--method", "exact", "--chains", 4], 2, "exact draws have none"),
         (["--method", "tempering", "--device", "cuda"], 2, "CPU only"),
+        (["--method", "gibbs", "--workers", 2], 2, "for exact draws"),
     ],
 )
 def test_bad_input_is_named_and_writes_nothing(cli, tmp_path, arguments, code, cause):

@@ -8,8 +8,8 @@ from hardplus._core.errors import InputError
 from hardplus._core.model import RBM
 from hardplus._core.progress import Progress
 from hardplus._exact.conditioning import Conditioned
-from hardplus._exact.executors import open_executor
-from hardplus._exact.gpu import DEVICES, require_gpu
+from hardplus._exact.executors import Executor, open_executor
+from hardplus._exact.gpu import DEVICES, GIBBS_CAPABILITY, relative_speed, require_gpu
 from hardplus._exact.partials import Partial, Query
 from hardplus._exact.planning import METHODS, Plan, plan
 from hardplus._exact.queries import check_probabilities
@@ -42,7 +42,7 @@ class Job:
             raise InputError("a checkpoint is for the exact methods, and ais is an estimate")
         # The workers of another cluster have cards of their own.
         if self.device == "cuda" and self.scheduler is None:
-            require_gpu()
+            require_gpu(GIBBS_CAPABILITY if self.method == "ais" else 0)
 
     def solve(self, model: RBM, conditioned: Conditioned, query: Query, name: str) -> tuple[Plan, list[Partial]]:
         """Plan an exact query and run it. A checkpoint knows the query by `name`."""
@@ -54,9 +54,23 @@ class Job:
             if query == "marginals":
                 check_probabilities(chosen)
             journal = Journal() if self.checkpoint is None else open_checkpoint(self.checkpoint, model, name, chosen)
-            cards = self.workers or (1 if self.scheduler is None else executor.cores)
-            chosen.check_reach(executor.cores, time_limit, journal.share_left(chosen), cards)
+            self.check_reach(chosen, executor, time_limit, journal.share_left(chosen))
             return chosen, run(chosen, executor, journal, self.progress)
+
+    def check_reach(self, chosen: Plan, executor: Executor, time_limit: float, share_left: float = 1.0) -> None:
+        """Refuse a plan that would take too long on the executor's cores and cards."""
+        cards = 1 if self.scheduler is None else executor.cores
+        if self.device == "cuda" and self.workers:
+            cards = min(self.workers, require_gpu().cuda.runtime.getDeviceCount())
+        chosen.check_reach(executor.cores, time_limit, share_left, cards, card_speed(chosen, executor))
+
+
+def card_speed(chosen: Plan, executor: Executor) -> float:
+    """Ask a card that would do the work, which may be on another machine, for its speed."""
+    if not any(piece.route.on_gpu for piece in chosen.pieces):
+        return 1.0
+    (speed,) = executor.map(relative_speed, [None])
+    return speed
 
 
 def as_softplus(model: RBM | PathLike) -> RBM:

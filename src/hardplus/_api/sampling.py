@@ -1,13 +1,15 @@
 """Samples of a model's visible layer."""
 
-import math
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hardplus._api.jobs import as_softplus
-from hardplus._core.arguments import Seed, as_seed, check_choice, positive, whole_number
+from hardplus._api.jobs import Job, as_softplus, card_speed
+from hardplus._core.arguments import Seed, as_seed, check_choice, whole_number
 from hardplus._core.arrays import Bits, as_states
 from hardplus._core.display import Displayed
 from hardplus._core.errors import InputError, LimitError
@@ -15,13 +17,17 @@ from hardplus._core.model import RBM
 from hardplus._core.progress import Progress
 from hardplus._exact.conditioning import Conditioned, condition
 from hardplus._exact.drawing import draw
-from hardplus._exact.executors import Executor, open_executor
+from hardplus._exact.executors import open_executor
 from hardplus._exact.given import Given
-from hardplus._exact.gpu import DEVICES, require_gpu
+from hardplus._exact.gpu import DEVICES, GIBBS_CAPABILITY, require_gpu
 from hardplus._exact.planning import plan
-from hardplus._formats.atomic import check_distinct
-from hardplus._formats.samples import check_destination, write_samples
+from hardplus._exact.queries import check_probabilities
+from hardplus._formats.atomic import check_distinct, open_atomically
+from hardplus._formats.samples import SampleWriter, check_destination
 from hardplus._formats.source import PathLike
+
+if TYPE_CHECKING:
+    from hardplus._sampling.chains import Drawn
 
 _CHAIN_METHODS = ("gibbs", "collapsed", "tempering")
 # What exact draws may take, unless the caller sets a limit.
@@ -34,7 +40,7 @@ class Samples(Displayed):
     """Visible states, and how far to trust them. The fields from `r_hat` to `thin` are None for exact draws.
 
     Attributes:
-        states: uint8, shape (count, visible). Row i is from chain i mod `chains`.
+        states: uint8, shape (count, visible), or no rows without `keep_states`. Row i is from chain i mod `chains`.
         exact: whether the rows are independent draws from the model itself.
         warnings: in plain words, such as that the chains have not mixed.
         r_hat: the largest split R-hat. Infinite for chains stuck apart, and None if nothing varies.
@@ -60,6 +66,7 @@ def sample(
     count: int,
     *,
     output: PathLike | None = None,
+    keep_states: bool = True,
     method: str = "auto",
     given: Given = None,
     seed: Seed = None,
@@ -69,6 +76,8 @@ def sample(
     time_limit: float | None = None,
     threads: int | None = None,
     device: str = "cpu",
+    workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Samples:
     """Draw `count` visible states of a softplus model.
@@ -76,6 +85,7 @@ def sample(
     Args:
         model: an `RBM` or a model file.
         output: a .npy, .csv or .tsv file to write.
+        keep_states: if false, the rows go only to `output`, so that memory does not grow with `count`.
         method: "exact", "gibbs", "collapsed" or "tempering". "auto" is exact where that is in reach, and otherwise
             the first of the others whose chains mix.
         given: visible units to fix, as "x1=1,x4=0" or {"x1": 1, "x4": 0}.
@@ -86,6 +96,7 @@ def sample(
         time_limit: in estimated seconds of one core. Chains choose `burn_in` and `thin` to fit it, 30 by default.
             Exact draws must fit it: 600 by default under "auto", and 3,600 under "exact".
         device: "cpu", or "cuda" for exact draws and "gibbs".
+        workers, scheduler: a cluster for exact draws, as in `log_z`. Chains always run on this machine.
 
     Raises:
         InputError: bad input, or a model that is not softplus.
@@ -93,7 +104,6 @@ def sample(
     """
     check_choice(method, "method", ("auto", "exact", *_CHAIN_METHODS))
     count, seed = whole_number(count, "the number of samples", 1), as_seed(seed)
-    seconds = None if time_limit is None else positive(time_limit, "time_limit")
     chains = None if chains is None else whole_number(chains, "chains", 1)
     burn_in = None if burn_in is None else whole_number(burn_in, "burn_in", 0)
     thin = None if thin is None else whole_number(thin, "thin", 1)
@@ -101,43 +111,41 @@ def sample(
         raise InputError("chains, burn_in and thin are for Markov chains, and exact draws have none")
     if device == "cuda" and method in ("collapsed", "tempering"):
         raise InputError(f"method {method} runs on the CPU only")
-    _check_device(device)
+    if (workers, scheduler) != (None, None) and method in _CHAIN_METHODS:
+        raise InputError(f"method {method} runs on this machine: workers and scheduler are for exact draws")
+    job = Job("auto", threads, device, workers, scheduler, None, time_limit, progress)
     loaded = as_softplus(model)
     conditioned = condition(loaded, given)
     if max(count, chains or 0) * (1 + loaded.visible) > _MOST_BITS:
-        raise LimitError("that many samples or chains would not fit in memory")
+        raise LimitError("that many samples or chains would fill the memory or the disk: the limit is 2^36 bits")
     if output is not None:
         check_destination(output, loaded.names)
         check_distinct(output, model, "the samples would overwrite their own model")
+    elif not keep_states:
+        raise InputError("with keep_states=False the samples need an output")
 
-    # With no free units there is one state, and nothing for a chain to do.
-    method = method if conditioned.model.visible else "exact"
-    with open_executor(threads) as executor:
-        result = _exact(conditioned, count, method, seed, seconds, device, executor, progress)
-        if result is None:
-            # Imported late, since numba takes a second to start.
-            from hardplus._sampling.chains import DEFAULT_CHAINS, DEFAULT_SECONDS, Request, draw_from_chains
+    states, done = np.empty((count if keep_states else 0, loaded.visible), dtype=np.uint8), 0
+    with ExitStack() as stack:
+        writer = None
+        if output is not None:
+            writer = SampleWriter(stack.enter_context(open_atomically(output)), output, loaded.names, count)
 
-            request = Request(count, chains or DEFAULT_CHAINS[device], burn_in, thin, device)
-            methods = [method] if method != "auto" else ["gibbs"] if device == "cuda" else list(_CHAIN_METHODS)
-            drawn = draw_from_chains(
-                conditioned.model, methods, request, seed, seconds or DEFAULT_SECONDS, executor, progress
-            )
-            result = Samples(
-                conditioned.expand(drawn.states),
-                drawn.method,
-                exact=False,
-                warnings=drawn.warnings,
-                r_hat=None if math.isnan(drawn.r_hat) else drawn.r_hat,
-                effective_size=drawn.effective_size,
-                chains=request.chains,
-                burn_in=drawn.burn_in,
-                thin=drawn.thin,
-            )
-    result = replace(result, seed=seed)
-    if output is None:
-        return result
-    return replace(result, warnings=result.warnings + write_samples(output, result.states, loaded.names))
+        def take(block: Bits) -> None:
+            nonlocal done
+            rows = conditioned.expand(block)
+            if keep_states:
+                states[done : done + len(rows)] = rows
+            if writer is not None:
+                writer.write(rows)
+            done += len(rows)
+
+        # With no free units there is one state, and nothing for a chain to do.
+        if _draw_exactly(job, conditioned, method if conditioned.model.visible else "exact", count, seed, take):
+            result = Samples(states, "exact", exact=True, seed=seed)
+        else:
+            drawn = _run_chains(job, conditioned.model, method, count, seed, take, chains, burn_in, thin)
+            result = Samples(states, exact=False, seed=seed, **drawn._asdict())
+    return result if writer is None else replace(result, warnings=result.warnings + writer.warnings)
 
 
 def gibbs(
@@ -160,7 +168,9 @@ def gibbs(
         device: "cpu" or "cuda".
     """
     sweeps, seed = whole_number(sweeps, "sweeps", 0), as_seed(seed)
-    _check_device(device)
+    check_choice(device, "device", DEVICES)
+    if device == "cuda":
+        require_gpu(GIBBS_CAPABILITY)
     loaded = as_softplus(model)
     bits = as_states(states, loaded.visible)
     from hardplus._sampling.gibbs import advance_chains
@@ -169,31 +179,47 @@ def gibbs(
         return advance_chains(loaded, np.atleast_2d(bits), sweeps, seed, device, executor).reshape(bits.shape)
 
 
-def _check_device(device: str) -> None:
-    check_choice(device, "device", DEVICES)
-    if device == "cuda":
-        require_gpu()
-
-
-def _exact(
-    conditioned: Conditioned,
-    count: int,
-    method: str,
-    seed: int,
-    seconds: float | None,
-    device: str,
-    executor: Executor,
-    progress: Progress | None,
-) -> Samples | None:
-    """Return exact draws, or None if chains are to take over."""
+def _draw_exactly(
+    job: Job, conditioned: Conditioned, method: str, count: int, seed: int, take: Callable[[Bits], None]
+) -> bool:
+    """Hand exact draws to `take`, or return False if chains are to take over."""
     if method not in _EXACT_SECONDS:
-        return None
-    try:
-        route = plan(conditioned, "draws", device=device)
-        # Under "auto" the choice must not depend on the threads, or the samples would.
-        route.check_reach(executor.cores if method == "exact" else 1, seconds or _EXACT_SECONDS[method])
-        return Samples(draw(route, count, seed, executor, progress), "exact", exact=True)
-    except LimitError:
-        if method == "exact":
-            raise
-    return None
+        return False
+    seconds = float(job.time_limit or _EXACT_SECONDS[method])
+    with open_executor(job.threads, job.workers, job.scheduler) as executor:
+        try:
+            chosen = plan(conditioned, "draws", device=job.device)
+            check_probabilities(chosen)
+            if method == "exact":
+                job.check_reach(chosen, executor, seconds)
+            else:
+                # The choice must not depend on the threads, or the samples would.
+                chosen.check_reach(1, seconds, card_speed=card_speed(chosen, executor))
+        except LimitError:
+            if method == "exact":
+                raise
+            return False
+        for block in draw(chosen, count, seed, executor, job.progress):
+            take(block)
+    return True
+
+
+def _run_chains(
+    job: Job,
+    model: RBM,
+    method: str,
+    count: int,
+    seed: int,
+    take: Callable[[Bits], None],
+    chains: int | None,
+    burn_in: int | None,
+    thin: int | None,
+) -> "Drawn":
+    # Imported late, since numba takes a second to start.
+    from hardplus._sampling.chains import DEFAULT_CHAINS, DEFAULT_SECONDS, Request, draw_from_chains
+
+    request = Request(count, chains or DEFAULT_CHAINS[job.device], burn_in, thin, job.device)
+    methods = [method] if method != "auto" else ["gibbs"] if job.device == "cuda" else list(_CHAIN_METHODS)
+    seconds = float(job.time_limit or DEFAULT_SECONDS)
+    with open_executor(job.threads) as executor:
+        return draw_from_chains(model, methods, request, seed, seconds, executor, job.progress, take)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import hardplus
-from hardplus._cli.options import device_option, given_option, json_option, seed_option, threads_option
+from hardplus._cli.options import cluster_options, device_option, given_option, json_option, seed_option, threads_option
 from hardplus._cli.output import print_result
 from hardplus._cli.progress import progress_bar
 
@@ -34,6 +34,7 @@ from hardplus._cli.progress import progress_bar
 )
 @threads_option
 @device_option
+@cluster_options
 @json_option
 def sample_command(model: str, count: int, output: str, as_json: bool, **options: Any) -> None:
     """Draw visible states of MODEL, and say whether to trust them.
@@ -43,7 +44,7 @@ def sample_command(model: str, count: int, output: str, as_json: bool, **options
       hardplus sample formula.safetensors -n 1000 --given x1=1,x4=0 -o solutions.csv
     """
     with progress_bar("Sampling") as progress:
-        result = hardplus.sample(model, count, output=output, progress=progress, **options)
+        result = hardplus.sample(model, count, output=output, keep_states=False, progress=progress, **options)
     fields = {
         "method": result.method,
         "exact": result.exact,

@@ -82,7 +82,7 @@ class Plan:
 
     @property
     def seconds(self) -> float:
-        """An estimate for one core, or one card. It may be infinite."""
+        """An estimate for one core, or one H100. It may be infinite."""
         return sum(piece.route.seconds for piece in self.pieces)
 
     @property
@@ -90,10 +90,12 @@ class Plan:
         """An estimate of how far rounding may move log Z, or a state's log-weight."""
         return sum(piece.rounding for piece in self.pieces)
 
-    def check_reach(self, cores: int, time_limit: float, share_left: float = 1.0, cards: int = 1) -> None:
+    def check_reach(
+        self, cores: int, time_limit: float, share_left: float = 1.0, cards: int = 1, card_speed: float = 1.0
+    ) -> None:
         """Refuse a job that is estimated to take over `time_limit` seconds, and say what it would take."""
         routes = [piece.route for piece in self.pieces]
-        logs = [r.log10_seconds - math.log10(cards if r.on_gpu else min(cores, r.tasks)) for r in routes]
+        logs = [r.log10_seconds - math.log10(cards * card_speed if r.on_gpu else min(cores, r.tasks)) for r in routes]
         total = max(logs) + math.log10(sum(10 ** (log - max(logs)) for log in logs) * max(share_left, 1e-300))
         if total <= math.log10(time_limit) and all(route.start for route in routes):
             return

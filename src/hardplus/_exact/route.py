@@ -41,7 +41,7 @@ class Request:
 class Route:
     method: str
     description: str
-    # An estimate for one core, or one card. Its log, since 2^5000 is no float.
+    # An estimate for one core, or one H100. Its log, since 2^5000 is no float.
     log10_seconds: float
     # Builds a `Solver`, or as much of one as the query needs. It pickles, and is called where the work runs.
     # None for a route that is only an estimate, being beyond any machine.

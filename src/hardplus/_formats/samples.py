@@ -4,13 +4,13 @@ import csv
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
-from hardplus._formats.atomic import check_writable, is_stream, write_atomically
+from hardplus._formats.atomic import check_writable, is_stream
 from hardplus._formats.data import text_rows
 from hardplus._formats.source import PathLike, Source, check_path
 
@@ -30,24 +30,34 @@ def check_destination(path: PathLike, names: Sequence[str]) -> None:
     check_writable(path)
 
 
-def write_samples(path: PathLike, states: Bits, names: Sequence[str]) -> tuple[str, ...]:
-    """Write shape (rows, len(names)), and return a warning if the names could not be the header."""
-    separator = _SEPARATORS.get(_suffix(path))
-    if separator is None:
-        buffer = io.BytesIO()
-        np.save(buffer, np.ascontiguousarray(states))
-        write_atomically(path, buffer.getvalue())
-        return ()
-    # Names such as 1 or true would pass for a row of bits, and others for a title or a comment.
-    fault = "the model's names would not read back as a header, so"
-    choices = [
-        (_header([_inert(name) for name in names], separator), ()),
-        (_header([_PREFIX + name for name in names], separator), (f"{fault} each has {_PREFIX} in front",)),
-    ]
-    readable = (choice for choice in choices if _reads_back(choice[0], states, names, separator))
-    header, warnings = next(readable, (b"", (f"{fault} the file has none",)))
-    write_atomically(path, header + _body(states, separator))
-    return warnings
+class SampleWriter:
+    """Writes `count` rows in all, a block at a time. `warnings` says if the names could not be the header."""
+
+    def __init__(self, stream: BinaryIO, path: PathLike, names: Sequence[str], count: int) -> None:
+        self._stream, self._names, self._count = stream, names, count
+        self._separator, self._has_begun = _SEPARATORS.get(_suffix(path)), False
+        self.warnings: tuple[str, ...] = ()
+
+    def write(self, states: Bits) -> None:
+        if not self._has_begun:
+            self._begin(states)
+        self._stream.write(states.tobytes() if self._separator is None else _body(states, self._separator))
+
+    def _begin(self, states: Bits) -> None:
+        names, separator, self._has_begun = self._names, self._separator, True
+        if separator is None:
+            fields = {"descr": "|u1", "fortran_order": False, "shape": (self._count, len(names))}
+            np.lib.format.write_array_header_1_0(self._stream, fields)
+            return
+        # Names such as 1 or true would pass for a row of bits, and others for a title or a comment.
+        fault = "the model's names would not read back as a header, so"
+        choices = [
+            (_header([_inert(name) for name in names], separator), ()),
+            (_header([_PREFIX + name for name in names], separator), (f"{fault} each has {_PREFIX} in front",)),
+        ]
+        readable = (choice for choice in choices if _reads_back(choice[0], states, names, separator))
+        header, self.warnings = next(readable, (b"", (f"{fault} the file has none",)))
+        self._stream.write(header)
 
 
 def _suffix(path: PathLike) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from hardplus._core.arrays import Bits, Floats
 from hardplus._core.model import RBM
 from hardplus._core.progress import Progress
+from hardplus._exact.drawing import block_rows
 from hardplus._exact.executors import Executor
 from hardplus._sampling.budget import Budget
 from hardplus._sampling.collapsed import CollapsedPath
@@ -41,11 +42,11 @@ class Request:
 
 
 class Drawn(NamedTuple):
-    states: Bits
     method: str
+    chains: int
     burn_in: int
     thin: int
-    r_hat: float
+    r_hat: float | None
     effective_size: float
     warnings: tuple[str, ...]
 
@@ -103,8 +104,9 @@ def draw_from_chains(
     seconds: float,
     executor: Executor,
     progress: Progress | None,
+    take: Callable[[Bits], None],
 ) -> Drawn:
-    """Use the first of `methods` that mixes in its warm-up, or else the one that came closest."""
+    """Use the first of `methods` that mixes in its warm-up, or else the closest. `take` gets the rows, in blocks."""
     model, rng, budget = tamed(model), np.random.default_rng(seed), Budget(seconds, progress)
     setting, tried = _Setting(model, mean_field(model, None, rng).start(), request, rng, executor, budget), []
     for method in methods:
@@ -120,14 +122,26 @@ def draw_from_chains(
     affordable = max(1, int(budget.left / chosen.walkers.cost / length))
     thin = min(chosen.gap, affordable) if request.thin is None else request.thin
     budget.expect(length * thin * chosen.walkers.cost)
-    draws = _record(chosen.walkers, length, thin, request.chains, budget)
-    diagnosis = diagnose(setting.model, draws[:, :_JUDGED_CHAINS])
+    diagnosis = _draw(setting, chosen.walkers, length, thin, take)
     budget.finish()
-    states = draws.reshape(length * request.chains, model.visible)[: request.count]
     effective = min(request.count, diagnosis.effective_share * length * request.chains)
     advice = METHODS[methods[-1]][1]
     warnings = _warnings(chosen.walkers, diagnosis, effective, request.count, advice)
-    return Drawn(states, chosen.method, chosen.sweeps, thin, diagnosis.r_hat, effective, warnings)
+    r_hat = None if math.isnan(diagnosis.r_hat) else diagnosis.r_hat
+    return Drawn(chosen.method, request.chains, chosen.sweeps, thin, r_hat, effective, warnings)
+
+
+def _draw(setting: _Setting, walkers: Walkers, length: int, thin: int, take: Callable[[Bits], None]) -> Diagnosis:
+    """Record `length` draws of each chain, in even blocks that are long enough to judge. The worst block counts."""
+    model, chains, left = setting.model, setting.request.chains, setting.request.count
+    blocks, diagnoses = max(1, min(-(-length * chains // block_rows(model)), length // _WINDOW_DRAWS)), []
+    for block in range(blocks):
+        draws = _record(walkers, (length + block) // blocks, thin, chains, setting.budget)
+        diagnoses.append(diagnose(model, draws[:, :_JUDGED_CHAINS]))
+        take(draws.reshape(len(draws) * chains, model.visible)[:left])
+        left -= len(draws) * chains
+    r_hats, shares = np.array(diagnoses).T
+    return Diagnosis(float(np.fmax.reduce(r_hats)), float(shares.min()))
 
 
 def _warm_up(method: str, setting: _Setting, allowance: float) -> _WarmUp:

@@ -11,7 +11,7 @@ import numpy as np
 from hardplus._core.arrays import Bits, Floats
 from hardplus._core.errors import LimitError
 from hardplus._core.model import RBM
-from hardplus._exact.gpu import own_gpu, require_gpu
+from hardplus._exact.gpu import GIBBS_CAPABILITY, own_gpu, require_gpu
 from hardplus._sampling.block import BlockPath
 from hardplus._sampling.paths import Path, Streams
 from hardplus._sampling.preparing import stored
@@ -36,7 +36,7 @@ class CudaPath(BlockPath):
     def advance(self, states: Bits, betas: Floats, steps: int, streams: Streams) -> Floats:
         if not (steps and self.model.visible and self.model.hidden):
             return super().advance(states, betas, steps, streams)
-        cupy = require_gpu()
+        cupy = require_gpu(GIBBS_CAPABILITY)
         with own_gpu(cupy):
             return self._advance_on(cupy, states, betas, steps, streams)
 
