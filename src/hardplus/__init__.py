@@ -19,10 +19,10 @@ _HOMES = {
     "_api.sampling": ("Samples", "gibbs", "sample"),
     "_api.verifying": ("verify",),
     "_bounds.table": ("Bound",),
-    "_checker.bounds": ("Verification",),
+    "_prover.verifying": ("Verification",),
     "_core.errors": ("ConventionWarning", "HardplusError", "InputError", "LimitError", "PrecisionError"),
-    "_core.model": ("RBM",),
-    "_core.target": ("Target",),
+    "_model": ("RBM",),
+    "_targets.target": ("Target",),
     "_formats.models": ("Export", "load", "save"),
     "_formats.targets": ("load_target",),
 }
@@ -84,12 +84,12 @@ if TYPE_CHECKING:
     from hardplus._api.sampling import Samples, gibbs, sample
     from hardplus._api.verifying import verify
     from hardplus._bounds.table import Bound
-    from hardplus._checker.bounds import Verification
     from hardplus._core.errors import ConventionWarning, HardplusError, InputError, LimitError, PrecisionError
-    from hardplus._core.model import RBM
-    from hardplus._core.target import Target
     from hardplus._formats.models import Export, load, save
     from hardplus._formats.targets import load_target
+    from hardplus._model import RBM
+    from hardplus._prover.verifying import Verification
+    from hardplus._targets.target import Target
 else:
 
     def __getattr__(name: str) -> object:

@@ -15,8 +15,8 @@ from scipy import sparse
 
 from hardplus._core.arrays import Floats, Ints
 from hardplus._core.errors import LimitError
-from hardplus._core.limbs import softplus_tail, split_fully
-from hardplus._core.model import RBM
+from hardplus._model import RBM
+from hardplus._support.numerics import softplus_tail, split_fully
 
 _MAX_SETS, _MAX_TERMS = 5_000_000, 2_000_000_000
 _CHUNK_ENTRIES = 1 << 16

@@ -12,7 +12,7 @@ from scipy.special import log_expit
 
 from hardplus._core.arrays import Floats, numbered_states
 from hardplus._core.errors import InputError, LimitError
-from hardplus._core.model import RBM
+from hardplus._model import RBM
 
 # The chain's matrix has 4^smaller entries, and each is a sum over the 2^larger states of the other layer.
 _MAX_SMALLER, _MAX_LARGER, _MAX_PRODUCT_BITS = 12, 24, 38

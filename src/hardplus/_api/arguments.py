@@ -2,14 +2,13 @@
 
 import os
 
-from hardplus._core.model import RBM
-from hardplus._core.target import Target
-from hardplus._core.terms import Network
 from hardplus._formats.evidence import Evidence
 from hardplus._formats.libraries.codec import Choices, Reading
 from hardplus._formats.models import announced, load, read
 from hardplus._formats.source import PathLike
 from hardplus._formats.targets import TargetLike, load_target
+from hardplus._model import RBM, as_rbm
+from hardplus._targets.target import Target
 
 __all__ = ["Evidence", "TargetLike", "as_model", "as_reading", "as_target", "name_of"]
 
@@ -39,7 +38,6 @@ def as_target(
 ) -> Target:
     """As `load_target`. With `by_sign`, which a margin claim needs, a model stands for the states where its g > 0."""
     loaded = load_target(target, format=format, beta=beta, pla_output=pla_output, evidence=evidence)
-    match loaded._terms:
-        case [Network(model, False)] if by_sign:
-            return Target.from_model(model, by_sign=True)
+    if by_sign and (term := loaded._graph.model_term) is not None and not term.by_sign:
+        return Target.from_model(as_rbm(term.model), by_sign=True)
     return loaded

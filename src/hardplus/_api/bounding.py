@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from hardplus._api.arguments import Evidence, TargetLike, as_target, name_of
 from hardplus._bounds.table import Bound, all_bounds, strongest
-from hardplus._compiler.witness import find_witness
-from hardplus._core.arguments import check_choice, positive
-from hardplus._core.claim import Claim
-from hardplus._core.display import Displayed
 from hardplus._core.errors import InputError, UnsatisfiableError
-from hardplus._core.model import ACTIVATIONS, Activation
-from hardplus._core.target import Target
+from hardplus._core.network import Activation
+from hardplus._model import ACTIVATIONS
+from hardplus._prover.witness import find_witness
+from hardplus._support.arguments import as_claim, check_choice, positive
+from hardplus._support.display import Displayed
+from hardplus._targets.target import Target
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def bound(
     *,
     eps: float | None = None,
     margin: float | None = None,
-    activation: Activation = "softplus",
+    activation: str = "softplus",
     max_weight: float | None = None,
     max_output: float | None = None,
     format: str | None = None,
@@ -63,18 +63,18 @@ def bound(
     Raises:
         InputError: bad input, or under eps a target that allows no state.
     """
-    claim = Claim.of(eps, margin)
+    claim = as_claim(eps, margin)
     check_choice(activation, "activation", ACTIVATIONS)
     max_weight = None if max_weight is None else positive(max_weight, "max_weight")
     max_output = None if max_output is None else positive(max_output, "max_output")
     by_sign = claim.kind == "margin"
     understood = as_target(target, format, beta=beta, pla_output=pla_output, evidence=evidence, by_sign=by_sign)
     try:
-        witness = find_witness(understood)
+        witness = find_witness(understood._graph)
     except UnsatisfiableError as error:
         # A margin can be met with no allowed state; a claim about probability cannot.
         if not by_sign:
             raise InputError(error.cause, name_of(target)) from error
         witness = None
-    bounds = all_bounds(understood, claim, activation, max_weight, max_output, witness)
+    bounds = all_bounds(understood._graph, claim, Activation(activation), max_weight, max_output, witness)
     return LowerBounds(understood, strongest(bounds).units, tuple(bounds))

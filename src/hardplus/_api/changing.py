@@ -9,17 +9,19 @@ import numpy as np
 from hardplus._api.recompiling import recompiled
 from hardplus._api.spin_grid import cast_in_spins, spin_steps
 from hardplus._api.trails import Trail, converted
-from hardplus._checker.intervals import exact, float_below
-from hardplus._checker.networks import scaled
-from hardplus._checker.ranges import clearances
+from hardplus._checker.bounds import InvalidStepError
+from hardplus._checker.chains import scaled
+from hardplus._checker.matching import clearances
+from hardplus._checker.verdict import margin_left
+from hardplus._convert.cast import cast, fixed_point_steps
+from hardplus._convert.erasure import erasure_warnings
+from hardplus._convert.request import Request
+from hardplus._convert.swap import least_scale
+from hardplus._convert.table import CONVERSIONS
 from hardplus._core.claim import Claim
 from hardplus._core.errors import InputError, LimitError
-from hardplus._core.model import RBM, Activation, DType
-from hardplus._transforms.cast import cast, fixed_point_steps
-from hardplus._transforms.erasure import erasure_warnings
-from hardplus._transforms.request import Request
-from hardplus._transforms.swap import least_scale
-from hardplus._transforms.table import CONVERSIONS
+from hardplus._core.network import Activation
+from hardplus._model import RBM, DType, as_rbm
 
 _ATTEMPTS = 4
 # Below this, the product of two of a model's sums does not overflow.
@@ -59,7 +61,7 @@ class Change:
         if not (self._changes_units or self._rounds):
             return Changed(source, 0.0, margin)
         with np.errstate(over="ignore"):
-            if not sum(float(np.abs(values).sum()) for values in source._parameters.values()) < _MAX_MAGNITUDE:
+            if not sum(float(np.abs(values).sum()) for values in source.parameters.values()) < _MAX_MAGNITUDE:
                 raise LimitError(f"the model's numbers add up to more than {_MAX_MAGNITUDE:g}, too much to convert")
         if margin is None:
             trail = self._within(source, request)
@@ -69,12 +71,13 @@ class Change:
 
         may_scale = (source.activation, self.activation) == ("hardplus", "softplus")
         scale = least_scale(source, margin, request) if may_scale and self.method not in ("swap", "recompile") else 1.0
-        if (start := source if scale == 1 else scaled(source, scale)) is None:
-            raise LimitError(f"float64 cannot hold the multiple of this model that {self.claim} needs")
-        height = exact(scale) * exact(margin)
-        trail = self._within(start, replace(request, eps=float_below(height - exact(margin) / 2)))
-        error = trail.error if scale == 1 else Trail.start(source).to(trail.model).error
-        return Changed(trail.model, error, float_below(height - exact(trail.error)), scale, self._steps(trail.model))
+        try:
+            start = source if scale == 1 else replace(as_rbm(scaled(source, scale)), names=source.names)
+        except InvalidStepError as error:
+            raise LimitError(f"float64 cannot hold the multiple of this model that {self.claim} needs") from error
+        trail = self._within(start, replace(request, eps=margin_left(margin, margin / 2, scale)))
+        distance = trail.error if scale == 1 else Trail.start(source).to(trail.model).error
+        return Changed(trail.model, distance, margin_left(margin, trail.error, scale), scale, self._steps(trail.model))
 
     @property
     def _changes_units(self) -> bool:

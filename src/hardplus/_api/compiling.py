@@ -13,15 +13,8 @@ from hardplus._analysis.relaxation import relaxation_time
 from hardplus._api.arguments import Evidence, TargetLike, as_target, name_of
 from hardplus._api.contest import OBJECTIVES, Contest
 from hardplus._bounds.table import all_bounds, strongest
-from hardplus._checker.bounds import Verdict
-from hardplus._compiler.witness import find_witness
-from hardplus._core.arguments import Seed, as_seed, check_choice, positive, whole_number
-from hardplus._core.claim import Claim
-from hardplus._core.display import Displayed
 from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
-from hardplus._core.model import ACTIVATIONS, RBM, Activation
-from hardplus._core.progress import Progress
-from hardplus._core.target import Target
+from hardplus._core.network import Activation
 from hardplus._fitting.best_effort import likeliest
 from hardplus._fitting.effort import PATIENCE, SECOND, Effort
 from hardplus._fitting.request import Request
@@ -30,6 +23,12 @@ from hardplus._formats.atomic import check_distinct, write_atomically
 from hardplus._formats.model_file import encode_model
 from hardplus._formats.models import check_destination
 from hardplus._formats.source import PathLike
+from hardplus._model import ACTIVATIONS, RBM
+from hardplus._prover.witness import find_witness
+from hardplus._support.arguments import Seed, as_claim, as_seed, check_choice, positive, whole_number
+from hardplus._support.budget import Progress
+from hardplus._support.display import Displayed
+from hardplus._targets.target import Target
 
 _DEFAULT_WORK = 3 * SECOND
 # With `best_effort`, the share of the effort that goes to looking for a proved model first.
@@ -56,7 +55,7 @@ class Compilation(Displayed):
 
     model: RBM
     target: Target
-    verdict: Verdict | Literal["unproved"]
+    verdict: Literal["proved", "unproved"]
     error_bound: float | None
     margin: float | None
     conditional: bool
@@ -76,7 +75,7 @@ def compile(
     *,
     eps: float | None = None,
     margin: float | None = None,
-    activation: Activation = "softplus",
+    activation: str = "softplus",
     method: str = "auto",
     optimize: str = "units",
     max_units: int | None = None,
@@ -116,7 +115,7 @@ def compile(
         PrecisionError: float64 cannot deliver the claim.
         LimitError: no model was found within the limits, or a lower bound shows that there is none.
     """
-    claim = replace(Claim.of(eps, margin), keeps_mode=True)
+    claim = replace(as_claim(eps, margin), keeps_mode=True)
     check_choice(activation, "activation", ACTIVATIONS)
     check_choice(method, "method", ("auto", "construct", "fit", "paper"))
     check_choice(optimize, "optimize", OBJECTIVES)
@@ -126,7 +125,7 @@ def compile(
     name = name_of(target)
     by_sign = claim.kind == "margin"
     understood = as_target(target, format, beta=beta, pla_output=pla_output, evidence=evidence, by_sign=by_sign)
-    request = Request(understood, claim, activation, method, optimize, units, weight, as_seed(seed))
+    request = Request(understood._graph, claim, Activation(activation), method, optimize, units, weight, as_seed(seed))
     _check_combination(request, best_effort)
     if output is not None:
         _check_output(output, name)
@@ -134,7 +133,7 @@ def compile(
     # Threads would change the order of sums, and with it the course of a search.
     with threadpool_limits(1), np.errstate(under="ignore"):
         try:
-            result, data = _search(request, effort, best_effort, on_proved)
+            result, data = _search(understood, request, effort, best_effort, on_proved)
         except UnsatisfiableError as error:
             raise InputError(error.cause, name) from error
     if output is not None:
@@ -143,12 +142,12 @@ def compile(
 
 
 def _search(
-    request: Request, effort: Effort, best_effort: bool, on_proved: Callable[[RBM], None] | None
+    target: Target, request: Request, effort: Effort, best_effort: bool, on_proved: Callable[[RBM], None] | None
 ) -> tuple[Compilation, bytes]:
-    target, witness = request.target, find_witness(request.target)
+    witness = find_witness(request.target)
     max_weight = request.max_weight if math.isfinite(request.max_weight) else None
-    bound = strongest(all_bounds(target, request.claim, request.activation, max_weight, witness=witness))
-    contest = Contest(request, witness, on_proved)
+    bound = strongest(all_bounds(request.target, request.claim, request.activation, max_weight, witness=witness))
+    contest = Contest(request, target.names, witness, on_proved)
     if bound.units <= request.max_units:
         try:
             contest.run(bound.units, effort.part(_PROOF_SHARE) if best_effort else effort)
@@ -165,7 +164,7 @@ def _search(
         model, data, proof = contest.best
         result = Compilation(model, target, "proved", proof.error_bound, proof.margin, proof.conditional, bound.units)
     elif best_effort:
-        fitted, divergence, variation = likeliest(request, effort if effort.is_timed else None)
+        fitted, divergence, variation = likeliest(request, target._rows, effort if effort.is_timed else None)
         model = replace(fitted, names=target.names)
         result = Compilation(model, target, "unproved", None, None, False, bound.units, None, divergence, variation)
         data = encode_model(model)

@@ -8,17 +8,17 @@ from decimal import ROUND_CEILING, Context
 from typing import NamedTuple
 
 from hardplus._analysis.relaxation import relaxation_time
-from hardplus._checker.bounds import Verification
-from hardplus._checker.check import check, check_certificate
+from hardplus._checker.verdict import Statement, Verdict
 from hardplus._compiler.candidates import candidates
 from hardplus._compiler.paper import paper_models
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import LimitError, PrecisionError
-from hardplus._core.model import RBM
 from hardplus._fitting.effort import SECOND, Effort
 from hardplus._fitting.request import Request
 from hardplus._fitting.whole import MAX_VARIABLES, most_variables, whole_fits
 from hardplus._formats.model_file import decode_model, encode_model
+from hardplus._model import RBM
+from hardplus._prover.verifying import by_certificate, decide
 
 _EPS_RETRIES = 5
 _SMALLER_WEIGHTS = "State it with more variables and smaller coefficients, such as one for each carry"
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 
     model: RBM
     data: bytes
-    proof: Verification
+    proof: Verdict
 
 
 def _relaxation_if_known(model: RBM) -> float:
@@ -50,10 +50,16 @@ OBJECTIVES: dict[str, Callable[[RBM], float]] = {
 
 
 class Contest:
-    def __init__(self, request: Request, witness: Bits | None, announce: Callable[[RBM], None] | None = None) -> None:
+    def __init__(
+        self,
+        request: Request,
+        names: tuple[str, ...],
+        witness: Bits | None,
+        announce: Callable[[RBM], None] | None = None,
+    ) -> None:
         self.best: Entry | None = None
         self._request, self._witness, self._announce = request, witness, announce
-        self._score = _NO_SCORE
+        self._names, self._score = names, _NO_SCORE
         # Why there may be no winner: the construction with the least error, the first beyond the limits, a refusal.
         self._imprecise: Entry | None = None
         self._too_large: RBM | None = None
@@ -130,12 +136,10 @@ class Contest:
         score = (OBJECTIVES[request.optimize](candidate), candidate.hidden, candidate.max_weight)
         if score >= self._score or candidate.hidden > request.max_units or candidate.max_weight > request.max_weight:
             return None
-        data = encode_model(replace(candidate, names=request.target.names))
+        data = encode_model(replace(candidate, names=self._names))
         model = decode_model(data)
-        if model.certificate is None:
-            proof = check(model, request.target, request.claim, lambda: self._witness, None)
-        else:
-            proof = check_certificate(model, request.target, request.claim)
+        statement = Statement(model, request.target, request.claim)
+        proof = decide(statement, lambda: self._witness) if model.certificate is None else by_certificate(statement)
         entry = Entry(model, data, proof)
         if proof.verdict == "proved":
             self.best, self._score = entry, score
@@ -169,7 +173,7 @@ class Contest:
             if failed is None or not math.isfinite(_error_of(failed)):
                 break
             eps = float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(max(1.5 * _error_of(failed), 2 * eps)))
-            retry = Contest(replace(self._request, claim=replace(claim, size=eps)), self._witness)
+            retry = Contest(replace(self._request, claim=replace(claim, size=eps)), self._names, self._witness)
             retry._construct(None)
             if retry.best is not None:
                 return PrecisionError(f"{cause}; it can deliver eps = {eps:g}", eps)

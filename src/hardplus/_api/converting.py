@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from hardplus._api.changing import Change, Changed
-from hardplus._checker.intervals import exact, float_below
-from hardplus._core.arguments import check_choice, whole_number
+from hardplus._checker.verdict import margin_left, total_error
 from hardplus._core.claim import Claim
-from hardplus._core.display import Displayed
 from hardplus._core.errors import InputError, LimitError
-from hardplus._core.model import ACTIVATIONS, DTYPES, RBM, Activation, DType
+from hardplus._core.network import Activation
 from hardplus._formats import models
 from hardplus._formats.atomic import check_distinct
 from hardplus._formats.libraries.codec import Choices, Reading
 from hardplus._formats.libraries.table import FORMATS, Format
 from hardplus._formats.models import Export
 from hardplus._formats.source import PathLike
+from hardplus._model import ACTIVATIONS, DTYPES, RBM, DType
+from hardplus._support.arguments import as_claim, check_choice, whole_number
+from hardplus._support.display import Displayed
 
 _METHODS = ("auto", "tangent", "paper", "swap", "scale", "recompile")
 
@@ -53,7 +54,7 @@ class Conversion(Displayed):
 def convert(
     model: RBM | PathLike,
     *,
-    to: Activation | None = None,
+    to: str | None = None,
     eps: float | None = None,
     margin: float | None = None,
     method: str = "auto",
@@ -91,7 +92,7 @@ def convert(
         InputError: bad input.
         LimitError: the error cannot be kept within the limit, or the result would be too large.
     """
-    claim = Claim.of(eps, margin)
+    claim = as_claim(eps, margin)
     dtype = _dtype_name(dtype)
     _check_choices(to, method, dtype, bits)
     choices = Choices(visible, update, netket, hilbert, total_sz, vartype, hidden_prefix)
@@ -102,7 +103,9 @@ def convert(
     models.check_activation(to or source.activation, row)
     in_spins = row.name == "ising" or choices.vartype == "SPIN"
     with np.errstate(under="ignore"):
-        changed = Change(source, to or source.activation, method, dtype, bits, claim, is_stated, in_spins).run()
+        changed = Change(
+            source, Activation(to or source.activation), method, dtype, bits, claim, is_stated, in_spins
+        ).run()
 
     built = models.build(changed.model, row, choices)
     change = Reading(changed.model, changed.error, warnings=changed.warnings)
@@ -132,7 +135,8 @@ def convert(
 def _kept_margin(changed: Changed, reading_error: float, built: Export) -> float | None:
     if changed.margin is None:
         return None
-    return float_below(exact(changed.margin) - exact(changed.scale) * exact(reading_error) - exact(built.error_bound))
+    # The scale is a power of two, so its product is exact.
+    return margin_left(changed.margin, total_error(changed.scale * reading_error, built.error_bound))
 
 
 def _broken(claim: Claim, result: Export) -> LimitError:

@@ -1,11 +1,11 @@
 """Hands a model to another library."""
 
 from hardplus._api.converting import convert
-from hardplus._core.model import RBM, DType
 from hardplus._formats import models
 from hardplus._formats.libraries.codec import Choices, Reading
 from hardplus._formats.models import Export
 from hardplus._formats.source import PathLike
+from hardplus._model import RBM, DType
 
 
 def export(

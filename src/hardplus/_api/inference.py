@@ -9,13 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hardplus._api.jobs import Job, as_softplus
-from hardplus._core.arguments import Seed, as_seed
-from hardplus._core.arrays import Bits, Floats, as_states, read_only
-from hardplus._core.display import Displayed
+from hardplus._core.arrays import Bits, Floats, read_only
 from hardplus._core.errors import InputError
-from hardplus._core.limbs import rounded_sum
-from hardplus._core.model import RBM
-from hardplus._core.progress import Progress
 from hardplus._exact.conditioning import Conditioned, condition
 from hardplus._exact.executors import open_executor
 from hardplus._exact.given import Given
@@ -24,6 +19,11 @@ from hardplus._exact.planning import Plan
 from hardplus._exact.queries import check_rounding, layer_values, log_terms
 from hardplus._formats.data import read_data
 from hardplus._formats.source import PathLike
+from hardplus._model import RBM
+from hardplus._support.arguments import Seed, as_seed, as_states
+from hardplus._support.budget import Progress
+from hardplus._support.display import Displayed
+from hardplus._support.numerics import rounded_sum
 
 # Relative, but never over a limit in nats: a huge g does not make two states equally likely.
 _MODE_TOLERANCE, _MODE_LIMIT = 1e-9, 1e-6

@@ -7,10 +7,11 @@ import numpy as np
 from hardplus._analysis.couplings import couplings as couplings_of
 from hardplus._analysis.relaxation import relaxation_time
 from hardplus._api.arguments import as_model
-from hardplus._core.arguments import whole_number
-from hardplus._core.display import Displayed
-from hardplus._core.model import RBM, Activation
+from hardplus._core.network import Activation
 from hardplus._formats.source import PathLike
+from hardplus._model import RBM
+from hardplus._support.arguments import whole_number
+from hardplus._support.display import Displayed
 
 
 @dataclass(frozen=True)

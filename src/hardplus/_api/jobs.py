@@ -3,10 +3,7 @@
 from dataclasses import dataclass
 
 from hardplus._api.arguments import as_model, name_of
-from hardplus._core.arguments import check_choice, positive
 from hardplus._core.errors import InputError
-from hardplus._core.model import RBM
-from hardplus._core.progress import Progress
 from hardplus._exact.conditioning import Conditioned
 from hardplus._exact.executors import Executor, open_executor
 from hardplus._exact.gpu import DEVICES, GIBBS_CAPABILITY, relative_speed, require_gpu
@@ -16,6 +13,9 @@ from hardplus._exact.queries import check_probabilities
 from hardplus._exact.running import Journal, run
 from hardplus._formats.checkpoint import open_checkpoint
 from hardplus._formats.source import PathLike
+from hardplus._model import RBM
+from hardplus._support.arguments import check_choice, positive
+from hardplus._support.budget import Progress
 
 _DEFAULT_TIME_LIMIT = 3600.0
 

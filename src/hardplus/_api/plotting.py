@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 from hardplus._api.arguments import TargetLike, as_model
 from hardplus._api.jobs import as_softplus
 from hardplus._api.questions import Question
-from hardplus._core.arguments import Seed, as_seed
 from hardplus._core.errors import ConventionWarning, InputError
-from hardplus._core.model import RBM
 from hardplus._formats.source import PathLike
+from hardplus._model import RBM
 from hardplus._report.comparison import Comparison, compare
 from hardplus._report.mixing import measure_mixing
 from hardplus._report.plots import draw_comparison, draw_errors, draw_mixing, draw_sizes
 from hardplus._report.sizes import sizes_of
 from hardplus._report.style import matplotlib
 from hardplus._report.weights import ImageShape, draw_weights, image_shape_of
+from hardplus._support.arguments import Seed, as_seed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,7 +45,7 @@ def plot_size(
 ) -> "Axes":
     """Draw the hidden units beside the lower bound for the claim, and the paper's count. It checks no claim."""
     question = _question(model, target, eps, margin)
-    return _drawn(ax, draw_sizes, sizes_of(question.model, question.target, question.claim, question.witness))
+    return _drawn(ax, draw_sizes, sizes_of(question.model, question.target._graph, question.claim, question.witness))
 
 
 def plot_comparison(
@@ -80,7 +80,7 @@ def _question(model: RBM | PathLike, target: TargetLike, eps: float | None, marg
 
 
 def _compared(question: Question) -> Comparison:
-    return compare(question.model, question.target, question.claim, question.witness, None)
+    return compare(question.model, question.target._graph, question.claim, question.witness, None)
 
 
 def _drawn(ax: "Axes | None", draw: Callable[..., None], *subjects: Any) -> "Axes":

@@ -1,26 +1,23 @@
 """Compiles a model's function afresh, where no conversion goes unit by unit."""
 
-import math
+from collections.abc import Iterator
 from dataclasses import replace
-
-import numpy as np
+from functools import partial
 
 from hardplus._api.compiling import compile
-from hardplus._api.trails import Trail, proven_error
-from hardplus._checker.enclose import Encloser
-from hardplus._checker.evaluate import evaluate_model
-from hardplus._checker.intervals import exact, float_above, float_below
-from hardplus._checker.networks import by_cubes, by_level
+from hardplus._api.trails import Trail
+from hardplus._checker.bounds import Proof
 from hardplus._core.arrays import numbered_states
 from hardplus._core.errors import LimitError
-from hardplus._core.model import RBM, Activation
-from hardplus._core.target import Target
-from hardplus._core.terms import Cubes, Polynomial, Ridge, Table, Term
+from hardplus._core.graph import FactorGraph
+from hardplus._core.network import Activation
+from hardplus._core.terms import Table
+from hardplus._model import RBM
+from hardplus._prover.restatements import as_ridge, as_short_polynomial
+from hardplus._prover.verifying import proven_distance, proven_error
+from hardplus._targets.target import Target
 
 _MAX_TABULATED = 20
-_EXACT_TERMS = 1 << 20
-# A term that stands for a model, and a proven bound on how far it is from it.
-_StandIn = tuple[Term, float] | None
 
 
 def recompiled(source: RBM, activation: Activation, eps: float, cause: str) -> Trail:
@@ -31,13 +28,13 @@ def recompiled(source: RBM, activation: Activation, eps: float, cause: str) -> T
         raise LimitError(f"{cause}, and it cannot be recompiled: {error}") from error
     assert result.error_bound is not None
     model = replace(result.model, names=source.names, certificate=None)
-    return Trail.start(source).to(model, min(result.error_bound, proven_error(model, source)))
+    return Trail.start(source).to(model, min(result.error_bound, proven_distance(model, source)))
 
 
 def _as_target(source: RBM, eps: float) -> Target:
-    for describe in (_as_ridge, _as_polynomial, _as_table):
-        if (found := describe(source)) is not None and found[1] <= eps / 2:
-            return Target(source.visible, "a model's log-weight", (found[0],), found[1])
+    for graph, proof in _restatements(source):
+        if (error := proven_error(source, graph, proof)) <= eps / 2:
+            return Target(replace(graph, rounding=error), "a model's log-weight")
     if source.visible <= _MAX_TABULATED:
         raise LimitError(f"float64 cannot hold its values within {eps:g}")
     raise LimitError(
@@ -46,31 +43,11 @@ def _as_target(source: RBM, eps: float) -> Target:
     )
 
 
-def _as_ridge(source: RBM) -> _StandIn:
-    if (levels := by_level(source)) is None:
-        return None
-    values = [float_above(level.high) for level in levels]
-    spread = max(exact(value) - level.low for value, level in zip(values, levels, strict=True))
-    return Ridge(Cubes.singles(range(1, source.visible + 1)), np.array(values)), float_above(spread)
-
-
-def _as_polynomial(source: RBM) -> _StandIn:
-    if (ledger := by_cubes(source)) is None:
-        return None
-    rounded = {cube: float_below(coefficient) for cube, coefficient in ledger.reduced().items() if coefficient}
-    for cube, coefficient in rounded.items():
-        ledger.add(cube, -exact(coefficient))
-    term = Polynomial(Cubes.of(rounded), np.array(list(rounded.values()), dtype=np.float64))
-    return term, float_above(ledger.enclosure().magnitude)
-
-
-def _as_table(source: RBM) -> _StandIn:
-    if source.visible > _MAX_TABULATED:
-        return None
-    states = numbered_states(0, 1 << source.visible, source.visible)
-    low, high = Encloser(source)(states)
-    # Floats leave a threshold in doubt at a tie.
-    for index in np.flatnonzero(high - low > 1e-12 * (1 + np.abs(high)))[: _EXACT_TERMS // (8 + source.hidden)]:
-        value = evaluate_model(source, states[index])
-        low[index], high[index] = float_below(value.low), float_above(value.high)
-    return Table(high, tuple(range(1, source.visible + 1))), math.nextafter(float((high - low).max()), math.inf)
+def _restatements(source: RBM) -> Iterator[tuple[FactorGraph, Proof | None]]:
+    """Yield targets near the source's g, the shortest first. A table is proved by visiting its states."""
+    for restate in (as_ridge, partial(as_short_polynomial, parts=1)):
+        if (found := restate(source)) is not None:
+            yield found.target, found.proof_for(source)
+    if (visible := source.visible) <= _MAX_TABULATED:
+        table = Table(source.log_weight(numbered_states(0, 1 << visible, visible)), tuple(range(1, visible + 1)))
+        yield FactorGraph(visible, (table,)), None

@@ -7,15 +7,12 @@ import numpy as np
 
 from hardplus._api.arguments import Evidence, TargetLike, as_reading, name_of
 from hardplus._api.questions import Question
-from hardplus._checker.bounds import Verdict, Verification
-from hardplus._core.arguments import Seed, as_seed
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
-from hardplus._core.markup import tag
-from hardplus._core.model import RBM
-from hardplus._core.progress import Progress
 from hardplus._formats.atomic import check_distinct, check_writable, write_atomically
 from hardplus._formats.source import PathLike
+from hardplus._model import RBM
+from hardplus._prover.verifying import Verification
 from hardplus._report.advice import as_argument
 from hardplus._report.comparison import compare
 from hardplus._report.findings import Checked, Findings
@@ -24,6 +21,9 @@ from hardplus._report.page import render
 from hardplus._report.sizes import sizes_of
 from hardplus._report.style import matplotlib
 from hardplus._report.weights import ImageShape, image_shape_of
+from hardplus._support.arguments import Seed, as_seed
+from hardplus._support.budget import Progress
+from hardplus._support.display import tag
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Report:
     lower_bound: int | None
 
     @property
-    def verdict(self) -> Verdict | None:
+    def verdict(self) -> str | None:
         return None if self.verification is None else self.verification.verdict
 
     def _repr_html_(self) -> str:
@@ -92,7 +92,7 @@ def report(
         question = Question.of(reading, target, eps, margin, format, beta, pla_output, evidence)
         verification = question.verify(progress)
         arguments = as_argument(name_of(target) or "TARGET"), *_as_options(format, beta, pla_output, evidence)
-        subject = loaded, question.target, question.claim, _witness(question)
+        subject = loaded, question.target._graph, question.claim, _witness(question)
         sizes, comparison = sizes_of(*subject), compare(*subject, verification.counterexample)
         checked = Checked(question.target, question.claim, verification, sizes, comparison, arguments)
 

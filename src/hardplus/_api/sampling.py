@@ -9,12 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hardplus._api.jobs import Job, as_softplus, card_speed
-from hardplus._core.arguments import Seed, as_seed, check_choice, whole_number
-from hardplus._core.arrays import Bits, as_states
-from hardplus._core.display import Displayed
+from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError, LimitError
-from hardplus._core.model import RBM
-from hardplus._core.progress import Progress
 from hardplus._exact.conditioning import Conditioned, condition
 from hardplus._exact.drawing import draw
 from hardplus._exact.executors import open_executor
@@ -25,6 +21,10 @@ from hardplus._exact.queries import check_probabilities
 from hardplus._formats.atomic import check_distinct, open_atomically
 from hardplus._formats.samples import SampleWriter, check_destination
 from hardplus._formats.source import PathLike
+from hardplus._model import RBM
+from hardplus._support.arguments import Seed, as_seed, as_states, check_choice, whole_number
+from hardplus._support.budget import Progress
+from hardplus._support.display import Displayed
 
 if TYPE_CHECKING:
     from hardplus._sampling.chains import Drawn

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from hardplus._convert.cast import cast, fixed_point_step, snap
 from hardplus._core.errors import LimitError
-from hardplus._core.model import RBM, DType
 from hardplus._formats.libraries.pairwise import Pairwise
-from hardplus._transforms.cast import cast, fixed_point_step, snap
+from hardplus._model import RBM, DType
 
 
 def cast_in_spins(model: RBM, dtype: DType, bits: int) -> RBM:

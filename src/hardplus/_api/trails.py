@@ -4,19 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hardplus._checker.bounds import Bounds
-from hardplus._checker.exhaust import exhaust
-from hardplus._checker.intervals import exact, float_above
-from hardplus._checker.networks import difference
-from hardplus._core.claim import Claim
+from hardplus._checker.verdict import total_error
+from hardplus._convert.request import Request
+from hardplus._convert.table import Conversion
 from hardplus._core.errors import LimitError
-from hardplus._core.model import RBM
-from hardplus._core.target import Target
-from hardplus._transforms.request import Request
-from hardplus._transforms.table import Conversion
+from hardplus._model import RBM
+from hardplus._prover.verifying import proven_distance
 
-# Up to this many states times units, visiting every state is quick, and gives the true error.
-_VISITED_TERMS = 1 << 24
 # The share of the error that the last of two conversions may need. Snapping to a grid takes far less, as a rule.
 _LAST_SHARE = 2.0**-10
 # The bound from end to end is preferred while it is within this factor of the sum over the steps.
@@ -38,16 +32,16 @@ class Trail:
 
     def to(self, model: RBM, error: float | None = None) -> "Trail":
         """Add a step, whose error is found here unless it has been proved already."""
-        error = proven_error(model, self.model) if error is None else error
+        error = proven_distance(model, self.model) if error is None else error
         if error == math.inf:
             raise LimitError("the model's numbers are too large for the error to be bounded in float64")
-        return Trail(self.source, model, float_above(exact(self.error) + exact(error)), self.steps + 1)
+        return Trail(self.source, model, total_error(self.error, error), self.steps + 1)
 
     def from_end_to_end(self, limit: float) -> "Trail":
         """Prefer the bound that `verify` finds from the two ends alone, unless it is much weaker."""
         if self.steps < 2:
             return self
-        direct = proven_error(self.model, self.source)
+        direct = proven_distance(self.model, self.source)
         return replace(self, error=direct) if direct <= max(self.error, min(limit, _NEARLY * self.error)) else self
 
 
@@ -67,12 +61,3 @@ def converted(source: RBM, chain: Sequence[Conversion], request: Request) -> Tra
                 raise LimitError(f"the least error proven is {least:.3g}, above {request.eps:g}")
         trail = reached
     return trail
-
-
-def proven_error(model: RBM, source: RBM) -> float:
-    found = [difference(model, source)]
-    is_exact = found[0] is not None and not found[0].magnitude
-    if not is_exact and (model.hidden + source.hidden + 32) << min(model.visible, 64) <= _VISITED_TERMS:
-        visited = exhaust(model, Target.from_model(source), Claim("eps", 2.0**1023), None)
-        found.append(visited.error if isinstance(visited, Bounds) else None)
-    return min((float_above(each.magnitude) for each in found if each is not None), default=math.inf)

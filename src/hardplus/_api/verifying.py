@@ -2,10 +2,10 @@
 
 from hardplus._api.arguments import Evidence, TargetLike
 from hardplus._api.questions import Question
-from hardplus._checker.bounds import Verification
-from hardplus._core.model import RBM
-from hardplus._core.progress import Progress
 from hardplus._formats.source import PathLike
+from hardplus._model import RBM
+from hardplus._prover.verifying import Verification
+from hardplus._support.budget import Progress
 
 
 def verify(

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from hardplus._bounds.cuts import Cut
 from hardplus._bounds.demands import Pairs, log_slack
 from hardplus._core.arrays import Floats, Mask
-from hardplus._core.log_counts import log_sum
+from hardplus._support.numerics import log_sum
 
 _BALANCING_STEPS = 300
 _BALANCED = 1e-11

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hardplus._bounds.demands import Demands, Levels, States, on_sub_cube
 from hardplus._core.arrays import Floats, Ints
-from hardplus._core.log_counts import log_binomials
+from hardplus._support.numerics import log_binomials
 
 # Levels further from the middle are left out, like those with under a ten-thousandth of the middle's states.
 _MAX_REACH = 60

@@ -9,7 +9,7 @@ import numpy as np
 
 from hardplus._core.arrays import Floats, Ints, Mask
 from hardplus._core.claim import Claim
-from hardplus._core.log_counts import log_binomials, log_sum
+from hardplus._support.numerics import log_binomials, log_sum
 
 # Each interval is widened by this share of the largest value, which covers the few sums that a bound takes of its ends.
 ROUNDING = 2.0**-44

@@ -10,7 +10,7 @@ from hardplus._bounds.findings import Finding, Silent, at_least, count_in_words
 from hardplus._bounds.leaks import spared
 from hardplus._bounds.problem import Problem
 from hardplus._core.arrays import Floats, Ints
-from hardplus._core.log_counts import log_binomials, log_sum
+from hardplus._support.numerics import log_binomials, log_sum
 
 
 def edges(problem: Problem) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hardplus._core.arrays import Floats
-from hardplus._core.log_counts import log_sum
+from hardplus._support.numerics import log_sum
 
 _ROUNDING = 1e-6
 

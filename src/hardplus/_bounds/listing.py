@@ -7,29 +7,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hardplus._core.arrays import Bits, Floats, Ints
-from hardplus._core.target import Target
-from hardplus._core.terms import Cases, Clauses, Cube, Equation, Inequality, Network, Polynomial, Term, scope_of
-from hardplus._core.values import listed_states, log_weights
+from hardplus._core.cubes import Cube
+from hardplus._core.graph import FactorGraph
+from hardplus._core.terms import Cases, Clauses, Equation, Inequality, ModelTerm, Polynomial, Term
+from hardplus._targets.tables import listed_states
 
 
-def allowed_states(target: Target, most_bits: float) -> tuple[Bits, Floats] | None:
+def allowed_states(target: FactorGraph, most_bits: float) -> tuple[Bits, Floats] | None:
     """Return every allowed state and its f, or None if some step of the search holds more than `most_bits` bits."""
-    match target._terms:
+    match target.terms:
         case [Cases(cubes, _, _)] if len(cubes.literals) > most_bits:
             return None
     if (listed := listed_states(target)) is not None:
         return listed
     # Each cube is evaluated on all the states, so many cubes leave room for fewer states.
-    cube_count = sum(len(term.cubes) if hasattr(term, "cubes") else target.visible for term in target._terms)
+    cube_count = sum(len(term.cubes) if hasattr(term, "cubes") else target.visible for term in target.terms)
     if (states := _search(target, most_bits / max(target.visible, cube_count / 8))) is None:
         return None
-    values = log_weights(target, states)
+    values = target.evaluate(states)
     return states[values > -np.inf], values[values > -np.inf]
 
 
-def _search(target: Target, most_states: float) -> Bits | None:
+def _search(target: FactorGraph, most_states: float) -> Bits | None:
     """Set one variable after another, and drop the states that some term can no longer allow."""
-    terms = [term for term in target._terms if not isinstance(term, Polynomial | Network)]
+    terms = [term for term in target.terms if not isinstance(term, Polynomial | ModelTerm)]
     if not terms or target.visible > most_states:
         return None
     order = _order(terms, target.visible)
@@ -43,7 +44,7 @@ def _search(target: Target, most_states: float) -> Bits | None:
     terms_due: dict[int, list[Term]] = defaultdict(list)
     for other in terms:
         if not isinstance(other, Clauses | Equation | Inequality):
-            terms_due[max((steps[variable - 1] for variable in scope_of(other)), default=0)].append(other)
+            terms_due[max((steps[variable - 1] for variable in other.scope), default=0)].append(other)
 
     bits, totals = np.zeros((target.visible, 1), dtype=np.uint8), np.zeros((len(sums), 1), dtype=np.int64)
     can_gain = [int(each[each > 0].sum()) for each in amounts]
@@ -62,7 +63,7 @@ def _search(target: Target, most_states: float) -> Bits | None:
             if isinstance(sums[index], Equation):
                 alive &= totals[index] <= can_lose[index]
         if terms_due[step]:
-            alive &= log_weights(Target(target.visible, "", tuple(terms_due[step])), bits.T) > -np.inf
+            alive &= FactorGraph(target.visible, tuple(terms_due[step])).evaluate(bits.T) > -np.inf
         bits, totals = bits.compress(alive, axis=1), totals.compress(alive, axis=1)
     return bits.T if bits.size else None
 

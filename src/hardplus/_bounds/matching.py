@@ -14,8 +14,8 @@ from hardplus._bounds.findings import Finding, Silent, at_least, bits_for
 from hardplus._bounds.magnitudes import rounding_of
 from hardplus._bounds.problem import Problem
 from hardplus._core.arrays import Floats
-from hardplus._core.log_counts import log_choose
 from hardplus._core.terms import Polynomial, Table, Term
+from hardplus._support.numerics import log_choose
 
 # What looking at one pair of variables costs, in array entries.
 _PAIR_COST = 400
@@ -24,7 +24,7 @@ _Pairs: TypeAlias = "sparse.csr_array[np.float64]"
 
 
 def matching(problem: Problem) -> Iterator[Finding]:
-    terms = problem.target._terms
+    terms = problem.target.terms
     if problem.activation == "threshold" or problem.claim.kind != "eps" or not all(map(_is_local, terms)):
         yield Silent("it holds only for softplus and hardplus units, under eps, where no state is forbidden")
         return

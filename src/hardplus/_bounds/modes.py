@@ -13,7 +13,7 @@ from hardplus._bounds.findings import Finding, Silent, bits_for, count_in_words
 from hardplus._bounds.leaks import spared
 from hardplus._bounds.problem import Problem
 from hardplus._core.arrays import Floats, Ints, Mask
-from hardplus._core.log_counts import log_choose
+from hardplus._support.numerics import log_choose
 
 # The share of a peak's lead that its neighbours may use up. The rest is for rounding.
 _ROOM = 1 - 1e-9

@@ -8,7 +8,7 @@ import numpy as np
 from hardplus._bounds.findings import MAX_BITS, Finding, Silent, at_least
 from hardplus._bounds.problem import Problem
 from hardplus._bounds.staircase import per_range
-from hardplus._core.model import Activation
+from hardplus._core.network import Activation
 
 
 def theorem_9(problem: Problem) -> Iterator[Finding]:

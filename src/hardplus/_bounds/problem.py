@@ -13,8 +13,8 @@ from hardplus._bounds.demands import Demands, Levels, Listed, Pairs, States
 from hardplus._bounds.findings import MAX_BITS
 from hardplus._bounds.views import Effort
 from hardplus._core.claim import Claim
-from hardplus._core.model import Activation
-from hardplus._core.target import Target
+from hardplus._core.graph import FactorGraph
+from hardplus._core.network import Activation
 
 
 class Correlation(NamedTuple):
@@ -27,7 +27,7 @@ class Correlation(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    target: Target
+    target: FactorGraph
     claim: Claim
     activation: Activation
     max_weight: float | None

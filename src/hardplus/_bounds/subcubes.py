@@ -6,14 +6,27 @@ import numpy as np
 from scipy import sparse
 
 from hardplus._core.arrays import Bits, Floats, Ints, numbered_states
-from hardplus._core.target import Target
-from hardplus._core.terms import Cases, Clauses, Cubes, Equation, Inequality, Network, Ridge, Table, Term
-from hardplus._core.values import network_values, tabulate_terms
+from hardplus._core.cubes import Cubes, as_signs
+from hardplus._core.graph import FactorGraph
+from hardplus._core.terms import (
+    Cases,
+    Clauses,
+    Comparison,
+    CubeTerm,
+    Equation,
+    Inequality,
+    ModelTerm,
+    Polynomial,
+    Ridge,
+    Table,
+    Term,
+)
+from hardplus._targets.tables import tabulate_terms
 
 
-def neighbourhoods(target: Target, size: int, count: int) -> Iterator[Ints]:
+def neighbourhoods(target: FactorGraph, size: int, count: int) -> Iterator[Ints]:
     """Yield sets of variables that interact strongly, numbered from 0, in rising order."""
-    groups = sparse.vstack([_groups(term, target.visible) for term in target._terms], format="csr")
+    groups = sparse.vstack([_groups(term, target.visible) for term in target.terms], format="csr")
     rng = np.random.default_rng(0)
     for attempt in range(count):
         pull = groups.T @ (groups @ np.ones(target.visible))
@@ -27,12 +40,13 @@ def neighbourhoods(target: Target, size: int, count: int) -> Iterator[Ints]:
 
 def _groups(term: Term, visible: int) -> "sparse.csr_array[np.float64]":
     """Return a row for each group of variables that interact, with how much each of them counts in it."""
-    if isinstance(term, Network):
+    if isinstance(term, ModelTerm):
         return abs(sparse.csr_array(term.model.weights.T))
     if isinstance(term, Table):
         variables, starts = np.array(term.scope, dtype=np.int64), np.array([0, len(term.scope)])
         strengths = np.ones(len(variables))
     else:
+        assert isinstance(term, CubeTerm)
         variables, starts = np.abs(term.cubes.literals), term.cubes.starts
         widths = np.diff(starts)
         sizes = np.repeat(np.abs(getattr(term, "coefficients", np.ones(len(widths)))), widths)
@@ -53,16 +67,17 @@ def tabulate_around(terms: tuple[Term, ...], base: Bits, variables: Ints) -> Flo
 
 def _restricted(term: Term, base: Bits, numbers: Ints) -> Term:
     """`numbers[v]` is the new number of variable v, or 0 if it is fixed."""
-    if isinstance(term, Network):
+    if isinstance(term, ModelTerm):
         kept = np.flatnonzero(numbers) - 1
         states = np.tile(base, (1 << len(kept), 1))
         states[:, kept] = numbered_states(0, len(states), len(kept))
-        return Table(network_values(term, states), tuple(range(1, len(kept) + 1)))
+        return Table(term.evaluate(as_signs(states)), tuple(range(1, len(kept) + 1)))
     if isinstance(term, Table):
         face = tuple(slice(None) if numbers[variable] else int(base[variable - 1]) for variable in term.scope)
         scope = tuple(int(numbers[variable]) for variable in term.scope if numbers[variable])
         return Table(np.reshape(term.values.reshape((2,) * len(face))[face], -1), scope)
 
+    assert isinstance(term, CubeTerm)
     literals, count = term.cubes.literals, len(term.cubes)
     owners = np.repeat(np.arange(count), np.diff(term.cubes.starts))
     renamed = np.sign(literals) * numbers[np.abs(literals)]
@@ -81,5 +96,6 @@ def _restricted(term: Term, base: Bits, numbers: Ints) -> Term:
         first = int(np.argmax(np.append(constant, True)))
         default = float(np.append(term.values, term.default)[first])
         return Cases(cubes, np.where(np.arange(count) < first, term.values, default)[varying], default)
+    assert isinstance(term, Polynomial | Comparison)
     coefficients = np.append(term.coefficients[varying], term.coefficients[constant].sum())
     return type(term)(with_constant, coefficients)

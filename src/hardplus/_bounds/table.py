@@ -22,9 +22,9 @@ from hardplus._bounds.staircase import staircase
 from hardplus._bounds.views import CHEAP, THOROUGH, Effort, views_of
 from hardplus._core.arrays import Bits
 from hardplus._core.claim import Claim
-from hardplus._core.display import Displayed
-from hardplus._core.model import Activation
-from hardplus._core.target import Target
+from hardplus._core.graph import FactorGraph
+from hardplus._core.network import Activation
+from hardplus._support.display import Displayed
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ BOUNDS = (
 
 
 def all_bounds(
-    target: Target,
+    target: FactorGraph,
     claim: Claim,
     activation: Activation,
     max_weight: float | None = None,

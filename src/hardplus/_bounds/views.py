@@ -12,9 +12,10 @@ from hardplus._bounds.magnitudes import magnitude_of, most_log_z, rounding_of
 from hardplus._bounds.subcubes import neighbourhoods, tabulate_around
 from hardplus._core.arrays import Bits, Ints
 from hardplus._core.claim import Claim
-from hardplus._core.log_counts import log_sum
-from hardplus._core.target import Target
-from hardplus._core.terms import Cubes, Equation, Inequality, Network, Ridge, Table, Term, scope_of
+from hardplus._core.cubes import Cubes
+from hardplus._core.graph import FactorGraph
+from hardplus._core.terms import CubeTerm, Equation, Inequality, ModelTerm, Ridge, Table, Term
+from hardplus._support.numerics import log_sum
 
 # What one call into NumPy costs, in array entries.
 _CALL = 3000
@@ -48,11 +49,11 @@ CHEAP = Effort(table=20, dense=14, sub_cube=10, sub_cubes=1, listed=1e6, entries
 THOROUGH = Effort(table=24, dense=20, sub_cube=14, sub_cubes=6, listed=2e7, entries=4e9, search=2e10)
 
 
-def views_of(target: Target, claim: Claim, witness: Bits | None, effort: Effort) -> list[Demands]:
+def views_of(target: FactorGraph, claim: Claim, witness: Bits | None, effort: Effort) -> list[Demands]:
     """Return demands, each of which a model of the target meets with no more units and no larger weights."""
-    if not sum(map(magnitude_of, target._terms)) + claim.size < _LARGEST_FLOAT_SUM:
+    if not sum(map(magnitude_of, target.terms)) + claim.size < _LARGEST_FLOAT_SUM:
         return []
-    has_free = claim.kind == "margin" and target._free is not None
+    has_free = claim.kind == "margin" and target.free is not None
     views = [] if has_free else list(_closed_forms(target, claim))
     if not any(isinstance(view, Levels) and not view.place for view in views) or target.visible <= effort.sub_cube:
         views += _tables(target, claim, witness, effort)
@@ -62,9 +63,9 @@ def views_of(target: Target, claim: Claim, witness: Bits | None, effort: Effort)
     return views + [view.levelled() for view in views if isinstance(view, States | Levels) and view.is_two_sided]
 
 
-def _closed_forms(target: Target, claim: Claim) -> Iterator[Demands]:
+def _closed_forms(target: FactorGraph, claim: Claim) -> Iterator[Demands]:
     """Recognise a function of how many of some cubes hold, no two of which share a variable."""
-    ridges = [_as_ridge(term) for term in target._terms]
+    ridges = [_as_ridge(term) for term in target.terms]
     first = ridges[0] if ridges else None
     if first is None or len(np.unique(np.abs(first.cubes.literals))) < len(first.cubes.literals):
         return
@@ -105,13 +106,13 @@ def _as_ridge(term: Term) -> Ridge | None:
     return Ridge(Cubes(literals, np.arange(len(steps) + 1)), np.where(holds, 0.0, -np.inf))
 
 
-def _tables(target: Target, claim: Claim, witness: Bits | None, effort: Effort) -> Iterator[States]:
-    terms = (*target._terms, *([] if target._free is None or claim.kind == "eps" else [target._free]))
+def _tables(target: FactorGraph, claim: Claim, witness: Bits | None, effort: Effort) -> Iterator[States]:
+    terms = (*target.terms, *([] if target.free is None or claim.kind == "eps" else [target.free]))
     # Reading the terms once has to be affordable.
     if not terms or sum(30 * _CALL + 100 * _length(term) for term in terms) > 2 * effort.entries:
         return
     base = np.zeros(target.visible, dtype=np.uint8) if witness is None else witness
-    used = np.array(sorted({variable for term in terms for variable in scope_of(term)}), dtype=np.int64) - 1
+    used = np.array(sorted({variable for term in terms for variable in term.scope}), dtype=np.int64) - 1
     # A table that is there already costs no more to read than it cost to load.
     is_table = len(terms) == 1 and isinstance(terms[0], Table) and len(used) <= effort.table
     if is_table or (len(used) <= effort.table and _work(terms, len(used)) <= effort.entries):
@@ -125,23 +126,23 @@ def _tables(target: Target, claim: Claim, witness: Bits | None, effort: Effort) 
         yield _states(target, claim, base, variables, log_z=most_log_z(target))
 
 
-def _listed(target: Target, claim: Claim, effort: Effort) -> Iterator[Listed]:
+def _listed(target: FactorGraph, claim: Claim, effort: Effort) -> Iterator[Listed]:
     if (found := allowed_states(target, effort.listed)) is not None and len(found[0]):
         view = Listed.of(target.visible, np.append(found[1], -np.inf), claim, rounding_of(target))
         yield replace(view, neighbours=neighbours_among(found[0]))
 
 
-def _states(target: Target, claim: Claim, base: Bits, variables: Ints, log_z: float | None) -> States:
+def _states(target: FactorGraph, claim: Claim, base: Bits, variables: Ints, log_z: float | None) -> States:
     free = None
-    match target._terms:
-        case [Network(model, True)] if claim.kind == "margin":
+    match target.terms:
+        case [ModelTerm(model, True)] if claim.kind == "margin":
             # The sign of a value within rounding of zero is not known.
-            values = tabulate_around((Network(model),), base, variables)
+            values = tabulate_around((ModelTerm(model),), base, variables)
             free, values = np.abs(values) <= rounding_of(target), np.where(values > 0, 0.0, -np.inf)
         case _:
-            values = tabulate_around(target._terms, base, variables)
-    if target._free is not None and claim.kind == "margin":
-        free = np.isfinite(tabulate_around((target._free,), base, variables))
+            values = tabulate_around(target.terms, base, variables)
+    if target.free is not None and claim.kind == "margin":
+        free = np.isfinite(tabulate_around((target.free,), base, variables))
     place = "" if log_z is None else on_sub_cube(len(variables))
     return States.of(len(variables), values, claim, rounding_of(target), free=free, log_z=log_z, place=place)
 
@@ -151,15 +152,15 @@ def _work(terms: tuple[Term, ...], size: int, *, restricted: bool = False) -> fl
     total = 0.0
     for term in terms:
         total += 4 * 2.0**size
-        if isinstance(term, Network):
+        if isinstance(term, ModelTerm):
             model = term.model
             total += 2.0**size * (30 * model.hidden + 5 * model.visible + _length(term) / 10)
-        elif not isinstance(term, Table) and not restricted:
+        elif isinstance(term, CubeTerm) and not restricted:
             total += np.sum(2 * _CALL + 2 * 2.0 ** (size - np.diff(term.cubes.starts)))
     return total
 
 
 def _length(term: Term) -> int:
-    if isinstance(term, Network):
+    if isinstance(term, ModelTerm):
         return int(term.model.weights.size)
-    return len(term.scope) if isinstance(term, Table) else len(term.cubes.literals)
+    return len(term.cubes.literals) if isinstance(term, CubeTerm) else len(term.scope)

@@ -1,1 +1,14 @@
-"""The proof checker. It reads the model as stored and the target, and trusts nothing else."""
+"""The proof checker. It replays explicit steps on the model as stored and on the user's target, and makes no choices.
+
+Read it in this order:
+
+    intervals      exact rationals, and Arb for exp and log
+    bounds         what a proof establishes
+    verdict        from those bounds to "proved"
+    evaluation     g and f at given states
+    enumeration    proof by visiting every state
+    decomposition  proof by writing g as one stand-in for each part of the target, plus a remainder
+    remainder, levels, leaves    its rules
+    refutation     from a state, or a set of states, to "refuted"
+    matching, chains             proofs that go through another model
+"""

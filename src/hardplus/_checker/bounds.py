@@ -1,91 +1,113 @@
-"""What is known of a function against a target, and the verdict that follows from it."""
+"""What a proof establishes: bounds on a function g against a target, over all states."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Protocol
 
+import numpy as np
 from flint import fmpq
 
-from hardplus._checker.intervals import ZERO, Interval, exact, float_above, float_below, probability
-from hardplus._core.claim import Claim
-from hardplus._core.display import Displayed
+from hardplus._checker.intervals import NOTHING, Interval, hull, log, log_sum
+from hardplus._core.graph import FactorGraph
+from hardplus._core.network import Network, magnitude
 
-Verdict = Literal["proved", "refuted", "unknown"]
-
-
-@dataclass(frozen=True)
-class Verification(Displayed):
-    """The checker's answer.
-
-    Attributes:
-        verdict: "proved", "refuted" or "unknown".
-        reason: how that was reached, in a sentence.
-        error_bound: under eps, a proven bound on both the error and the forbidden probability.
-        margin: under a margin claim, the proven margin.
-        conditional: whether `error_bound` assumes that some state is allowed.
-        counterexample: a state of the model that breaks the claim. None if only the forbidden mass is too large.
-        warnings: where the target may not have been read, or matched with the model, as it was meant.
-    """
-
-    verdict: Verdict
-    reason: str
-    error_bound: float | None = None
-    margin: float | None = None
-    conditional: bool = False
-    counterexample: tuple[int, ...] | None = None
-    warnings: tuple[str, ...] = ()
+# Below this total, no sum that the checker takes in floats can overflow.
+_MAX_MAGNITUDE = 2.0**1000
+# Holds any g, any f, and their difference.
+UNBOUNDED = Interval.between(-(2.0**1023), 2.0**1023)
 
 
-@dataclass(frozen=True)
+class InvalidStepError(Exception):
+    """A step does not fit the model and the target. That proves nothing either way."""
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise InvalidStepError(fault)
+
+
+@dataclass(frozen=True, slots=True)
 class Bounds:
-    """Enclosures of a function g over a target's states. None means that there is no such state."""
+    """Each interval holds at every state of its kind. None means that there is no such state."""
 
-    error: Interval | None  # g - f on the allowed states
-    allowed: Interval | None  # g on the allowed states
-    forbidden: Interval | None  # g on the forbidden states
-    # The log of the total of e^g over the allowed states, and over the forbidden ones, if both were summed.
-    log_masses: tuple[Interval, Interval] | None = None
-    # A value that g reaches on some allowed state, if more is known than the low end of `allowed`.
+    error: Interval | None  # g - f, on the allowed states
+    allowed: Interval | None  # g, on the allowed states
+    forbidden: Interval | None  # g, on the forbidden states
+
+    # The rest is known only where the states were counted.
+    # The logs of the totals of e^g over each kind of state, up to a factor that both share.
+    allowed_mass: Interval | None = None
+    forbidden_mass: Interval | None = None
+    # A value that g reaches on some allowed state.
     peak: fmpq | None = None
 
+    @classmethod
+    def at(cls, value: Interval, wanted: Interval | None, count: int | None = None) -> "Bounds":
+        """Describe states at which g is in `value`, and f in `wanted` or else forbidden. A count is at least 1."""
+        mass = None if count is None else value + log(count)
+        if wanted is None:
+            return cls(None, None, value, forbidden_mass=mass)
+        return cls(value - wanted, value, None, allowed_mass=mass, peak=None if count is None else value.low)
 
-def judge(bounds: Bounds, claim: Claim, visible: int, rounding: float, *, witnessed: bool, how: str) -> Verification:
-    """Decide a claim. `rounding` bounds the error in f; `witnessed` says that an allowed state was seen."""
-    size = exact(claim.size)
-    if claim.kind == "margin":
-        sides = [bounds.allowed.low] if bounds.allowed else []
-        # Where every state is a don't-care, any margin holds.
-        margin = min(sides + ([-bounds.forbidden.high] if bounds.forbidden else []), default=size)
-        if margin >= size:
-            return Verification("proved", how, margin=float_below(margin))
-        return Verification("unknown", f"{how} shows no more than a margin of {float_below(margin):.6g}")
-
-    if bounds.error is None or bounds.allowed is None:
-        if size >= 1:
-            return Verification("proved", how, error_bound=1.0)
-        return Verification("refuted", "the target allows no state, so the forbidden ones have probability 1")
-    mass = _forbidden_probability(bounds.allowed, bounds.forbidden, bounds.log_masses, visible)
-    error = max(bounds.error.magnitude + exact(rounding), mass.high)
-    conditional = bounds.forbidden is not None and bounds.log_masses is None and not witnessed
-    peak = bounds.allowed.low if bounds.peak is None else bounds.peak
-    if error <= size and claim.keeps_mode and bounds.forbidden and not bounds.forbidden.high < peak:
-        return Verification("unknown", f"{how} does not show that the likeliest state is allowed")
-    if error <= size:
-        return Verification("proved", how, float_above(error), conditional=conditional)
-    if mass.low > size:
-        return Verification("refuted", f"the forbidden states have probability {float_below(mass.low):.6g}")
-    bound = float_above(error)
-    reason = f"{how} shows no more than an error within {bound:.6g}"
-    return Verification("unknown", reason, bound if math.isfinite(bound) else None, conditional=conditional)
+    def plus(self, rest: Interval) -> "Bounds":
+        """Return the bounds after each state's g has gained some number in `rest`."""
+        intervals = self.error, self.allowed, self.forbidden, self.allowed_mass, self.forbidden_mass
+        error, allowed, forbidden, allowed_mass, forbidden_mass = (each and each + rest for each in intervals)
+        peak = None if self.peak is None else self.peak + rest.low
+        return Bounds(error, allowed, forbidden, allowed_mass, forbidden_mass, peak)
 
 
-def _forbidden_probability(
-    allowed: Interval, forbidden: Interval | None, log_masses: tuple[Interval, Interval] | None, visible: int
-) -> Interval:
-    if forbidden is None:
-        return Interval(ZERO, ZERO)
-    if log_masses is not None:
-        log_odds = log_masses[1] - log_masses[0]
-        return Interval(probability(log_odds.low).low, probability(log_odds.high).high)
-    # At worst one state is allowed, and fewer than 2^n are forbidden. The constant is ln 2, rounded up.
-    return Interval(ZERO, probability(visible * exact(0.6931471805599454) + forbidden.high - allowed.low).high)
+def union(parts: Sequence[Bounds]) -> Bounds:
+    """Join the bounds on sets that hold each state once. Either all of the sets are counted, or none is."""
+    allowed_masses = [part.allowed_mass for part in parts if part.allowed_mass]
+    forbidden_masses = [part.forbidden_mass for part in parts if part.forbidden_mass]
+    return Bounds(
+        error=hull(part.error for part in parts),
+        allowed=hull(part.allowed for part in parts),
+        forbidden=hull(part.forbidden for part in parts),
+        allowed_mass=log_sum(allowed_masses) if allowed_masses else None,
+        forbidden_mass=log_sum(forbidden_masses) if forbidden_masses else None,
+        peak=max((part.peak for part in parts if part.peak is not None), default=None),
+    )
+
+
+def total(parts: Sequence[Bounds]) -> Bounds:
+    """Bound a sum of functions against the sum of their targets."""
+    if len(parts) == 1:
+        return parts[0]
+    extents = [hull([part.allowed, part.forbidden]) or NOTHING for part in parts]
+    extent = sum(extents, NOTHING)
+    # A forbidden state violates some part, and the other parts may then take any of their values.
+    forbidden = hull(
+        Interval(extent.low - own.low, extent.high - own.high) + part.forbidden
+        for part, own in zip(parts, extents, strict=True)
+        if part.forbidden
+    )
+    errors, allowed = [part.error for part in parts if part.error], [part.allowed for part in parts if part.allowed]
+    if len(allowed) < len(parts):
+        return Bounds(None, None, forbidden)
+    return Bounds(sum(errors, NOTHING), sum(allowed, NOTHING), forbidden)
+
+
+class Proof(Protocol):
+    """Data from the prover. Whatever its fields hold, it either gives true bounds or raises InvalidStepError."""
+
+    @property
+    def method(self) -> str:
+        """What it goes by, in words."""
+
+    def bounds(self, model: Network, target: FactorGraph) -> Bounds:
+        """Bound g against the terms as stored. The states in `target.free` may be left out."""
+
+
+def replay(proof: Proof, model: Network, target: FactorGraph) -> Bounds:
+    check_operands(model, target)
+    with np.errstate(under="ignore"):
+        return proof.bounds(model, target)
+
+
+def check_operands(model: Network, target: FactorGraph) -> None:
+    require(model.visible == target.visible and target.is_well_formed, "the target does not fit the model")
+    with np.errstate(over="ignore"):
+        size = magnitude(model) + sum(float(np.abs(term.numbers).sum()) for term in target.terms)
+    require(size < _MAX_MAGNITUDE, "the numbers add up to more than float64 can hold")

@@ -3,11 +3,15 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from flint import arb, ctx, fmpq
+from numpy.typing import NDArray
 
-from hardplus._core.arrays import Floats
+# An array of fmpq, for which NumPy has no type.
+Rationals = Any
 
 ZERO = fmpq(0)
 _PRECISION = 128
@@ -19,9 +23,9 @@ def exact(number: float) -> fmpq:
     return fmpq(*number.as_integer_ratio())
 
 
-def exact_sum(numbers: Floats) -> fmpq:
-    values, counts = np.unique(numbers, return_counts=True)
-    return sum((exact(value) * count for value, count in zip(values.tolist(), counts.tolist(), strict=True)), ZERO)
+def exact_array(numbers: NDArray[Any]) -> Rationals:
+    distinct, places = np.unique(numbers.reshape(-1), return_inverse=True)
+    return np.fromiter(map(exact, distinct.tolist()), dtype=object, count=len(distinct))[places].reshape(numbers.shape)
 
 
 def float_above(number: fmpq) -> float:
@@ -69,9 +73,9 @@ class Interval:
     def __sub__(self, other: "Interval") -> "Interval":
         return Interval(self.low - other.high, self.high - other.low)
 
-    def times(self, count: int) -> "Interval":
-        """Multiply by a count, which is never negative."""
-        return Interval(self.low * count, self.high * count)
+    def times(self, factor: int | fmpq) -> "Interval":
+        """Multiply by a number that is not negative."""
+        return Interval(self.low * factor, self.high * factor)
 
 
 NOTHING = Interval.point(ZERO)
@@ -85,34 +89,39 @@ def hull(intervals: Iterable[Interval | None]) -> Interval | None:
     return Interval(min(interval.low for interval in present), max(interval.high for interval in present))
 
 
-def or_zero(number: fmpq) -> Interval:
-    """Enclose `number` times a bit."""
-    return Interval(min(number, ZERO), max(number, ZERO))
+def subset_sums(numbers: Rationals) -> Interval:
+    """Enclose the sum of any subset of the numbers."""
+    total, size = numbers.sum(initial=ZERO), np.abs(numbers).sum(initial=ZERO)
+    return Interval((total - size) / 2, (total + size) / 2)
 
 
 def softplus_tail(y: fmpq) -> Interval:
     """Enclose softplus(y) - max(y, 0), which is ln(1 + e^-|y|)."""
-    if abs(y) > _UNDERFLOW:
+    return _tail(abs(int(y.p)), int(y.q))
+
+
+@lru_cache(maxsize=1 << 16)
+def _tail(numerator: int, denominator: int) -> Interval:
+    if numerator > _UNDERFLOW * denominator:
         return Interval.between(0.0, math.ulp(0.0))
     with ctx.workprec(_PRECISION):
-        return Interval.around(arb(-abs(y)).exp().log1p())
+        return Interval.around(arb(fmpq(-numerator, denominator)).exp().log1p())
 
 
-def log_sum(weights: Sequence[tuple[int, Interval]]) -> Interval | None:
-    """Enclose the log of the sum of count * e^value. An empty sum gives None."""
-    present = [(count, value) for count, value in weights if count]
-    if not present:
-        return None
-    lows = _log_sum_of([(count, value.low) for count, value in present])
-    highs = _log_sum_of([(count, value.high) for count, value in present])
-    return Interval(lows.low, highs.high)
-
-
-def _log_sum_of(weights: Sequence[tuple[int, fmpq]]) -> Interval:
-    peak = max(value for _, value in weights)
+def log(count: int) -> Interval:
     with ctx.workprec(_PRECISION):
-        total = sum((arb(value - peak).exp() * count for count, value in weights), arb(0))
-        return Interval.around(total.log()) + Interval.point(peak)
+        return Interval.around(arb(count).log())
+
+
+def log_sum(logs: Sequence[Interval]) -> Interval:
+    """Enclose the log of the sum of the exponentials. There is at least one."""
+    return Interval(_log_sum([each.low for each in logs]).low, _log_sum([each.high for each in logs]).high)
+
+
+def _log_sum(logs: Sequence[fmpq]) -> Interval:
+    peak = max(logs)
+    with ctx.workprec(_PRECISION):
+        return Interval.around(sum((arb(each - peak).exp() for each in logs), arb(0)).log()) + Interval.point(peak)
 
 
 def probability(log_odds: fmpq) -> Interval:

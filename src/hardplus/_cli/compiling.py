@@ -12,7 +12,7 @@ from hardplus._cli.output import print_result
 from hardplus._cli.progress import progress_bar
 from hardplus._cli.rows import mixing_fields, mixing_rows, model_rows, proof_rows
 from hardplus._cli.targets import TARGET_HELP, takes_target
-from hardplus._core.wording import counted
+from hardplus._support.wording import counted
 
 _HUGE_WEIGHT = 1e6
 
@@ -91,9 +91,8 @@ def compile_command(target: "hardplus.Target | str", output: str, as_json: bool,
 
 
 def _note(result: "hardplus.Compilation", optimize: str) -> str | None:
-    from hardplus._core.terms import has_values
 
-    if result.margin is not None and any(map(has_values, result.target._terms)):
+    if result.margin is not None and result.target._graph.has_values:
         return "a margin is only about which states are allowed, so the target's log-weights were ignored; see --eps"
     if result.model.max_weight > _HUGE_WEIGHT and optimize == "units":
         return "weights this large defeat float32 and samplers; --optimize weights spends units to lower them"

@@ -9,8 +9,8 @@ from hardplus._cli.options import json_option
 from hardplus._cli.output import print_result
 from hardplus._cli.progress import progress_bar
 from hardplus._cli.rows import model_rows
-from hardplus._core.wording import printable, shortened
 from hardplus._formats.libraries.table import FORMATS
+from hardplus._support.wording import printable, shortened
 
 _FORMATS_HELP = "\n  ".join(
     ["\b\nFormats, which every command reads as MODEL:"]

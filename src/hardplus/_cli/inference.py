@@ -18,7 +18,7 @@ from hardplus._cli.options import (
 )
 from hardplus._cli.output import print_result
 from hardplus._cli.progress import progress_bar
-from hardplus._core.wording import shortened
+from hardplus._support.wording import shortened
 
 _EXACT_METHODS = "auto|enumerate|eliminate|symmetric"
 _job_options = together(

@@ -10,7 +10,7 @@ from typing import cast
 
 import click
 
-from hardplus._core.wording import printable
+from hardplus._support.wording import printable
 
 BAD_INPUT, NOT_FOUND, INTERNAL_ERROR, INTERRUPTED, CLOSED_PIPE = 2, 3, 70, 130, 141
 EXIT_CODES = {"proved": 0, "refuted": 1, "unknown": NOT_FOUND}

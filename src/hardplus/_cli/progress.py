@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hardplus._core.progress import Progress
+from hardplus._support.budget import Progress
 
 # A bar that lasted any less would only flicker.
 _QUIET_SECONDS = 0.7

@@ -3,7 +3,7 @@
 import math
 
 import hardplus
-from hardplus._core.wording import shortened
+from hardplus._support.wording import shortened
 
 
 def model_rows(model: "hardplus.RBM | hardplus.Inspection") -> dict[str, object]:

@@ -11,10 +11,10 @@ from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Piece, Unit, merge
 from hardplus._compiler.stars import cover_with_stars
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.factors import Factor
-from hardplus._core.model import RBM, Activation
-from hardplus._core.storage import is_sparse_better
-from hardplus._core.terms import Cube
+from hardplus._core.cubes import Cube
+from hardplus._core.network import Activation
+from hardplus._model import RBM, is_sparse_better
+from hardplus._targets.factors import Factor
 
 
 class Block(NamedTuple):

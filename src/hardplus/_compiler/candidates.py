@@ -11,9 +11,10 @@ from hardplus._compiler.parts import Option
 from hardplus._compiler.plans import plans
 from hardplus._core.arrays import Bits
 from hardplus._core.claim import Claim
-from hardplus._core.model import RBM, Activation
-from hardplus._core.target import Target
+from hardplus._core.graph import FactorGraph
+from hardplus._core.network import Activation
 from hardplus._fitting.effort import Effort
+from hardplus._model import RBM
 
 # How many times the spare work a plan may take that is only a fallback.
 _RESERVE_FACTOR = 20
@@ -22,7 +23,7 @@ _RUNG = 4
 
 
 def candidates(
-    target: Target,
+    target: FactorGraph,
     claim: Claim,
     activation: Activation,
     witness: Bits | None,

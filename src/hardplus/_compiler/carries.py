@@ -15,9 +15,9 @@ import numpy as np
 from hardplus._compiler.clusters import MAX_WIDTH, component_labels
 from hardplus._compiler.monomials import coefficients_of, monomials
 from hardplus._core.arrays import Floats
-from hardplus._core.forms import Form, form_of
-from hardplus._core.terms import Cubes, Equation, Polynomial, Term
-from hardplus._core.values import tabulate_terms
+from hardplus._core.cubes import Cubes
+from hardplus._core.terms import Equation, Form, Polynomial, Term
+from hardplus._targets.tables import tabulate_terms
 
 _LEAST_COLUMNS = 4
 
@@ -27,7 +27,7 @@ def with_carries(terms: Sequence[Term]) -> tuple[list[Term], list[Any]]:
     replaced: list[Term] = []
     hints = []
     for place, term in enumerate(terms):
-        tries = (_digits(form_of(term), sign) for sign in (1, -1)) if isinstance(term, Equation) else ()
+        tries = (_digits(term.form(), sign) for sign in (1, -1)) if isinstance(term, Equation) else ()
         if digits := next(filter(None, tries), None):
             replaced += [Equation(Cubes.of(form), np.array(list(form.values()), dtype=np.int64)) for _, form in digits]
             hints.append([place, [[value, list(form.items())] for value, form in digits]])

@@ -14,8 +14,7 @@ from hardplus._compiler.polynomials import clause_options, polynomial_options
 from hardplus._compiler.ridges import ridge_options
 from hardplus._compiler.stars import cover_with_stars
 from hardplus._compiler.tables import table_options
-from hardplus._core.forms import as_count
-from hardplus._core.terms import Cases, Clauses, Equation, Inequality, Polynomial, Ridge, Table, Term, scope_of
+from hardplus._core.terms import Cases, Clauses, Equation, Inequality, Polynomial, Ridge, Table, Term
 
 _OPTIONS: dict[type, Callable[[Any, Goal], Iterator[Option[Piece]]]] = {
     Polynomial: polynomial_options,
@@ -41,7 +40,7 @@ class Choice(NamedTuple):
 
 def term_options(term: Term, goal: Goal) -> list[Option[Piece]]:
     options = list(_OPTIONS[type(term)](term, goal)) if type(term) in _OPTIONS else []
-    if isinstance(term, Equation | Inequality) and (count := as_count(term)) and np.isfinite(count.values).any():
+    if isinstance(term, Equation | Inequality) and (count := term.as_count()) and np.isfinite(count.values).any():
         # Only a series is in terms of the count. A parabola would be read as one in the term's own form.
         counting = ridge_options(count, goal)
         options = [o.then(lambda piece: piece if "series" in piece.hint else None) for o in counting] + options
@@ -51,7 +50,7 @@ def term_options(term: Term, goal: Goal) -> list[Option[Piece]]:
         least = min((option.least_units for option in rivals), default=math.inf)
         work = max(goal.spare_work, min((option.work for option in rivals), default=math.inf))
         work = min(work, _TREE_WORK[type(term)])
-        options += tree_options([term], goal, 4 * (least + len(scope_of(term))), work)
+        options += tree_options([term], goal, 4 * (least + len(term.scope)), work)
     return options
 
 

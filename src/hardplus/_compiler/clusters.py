@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from hardplus._core.arrays import Ints
-from hardplus._core.factors import Factor, factors_of
-from hardplus._core.terms import Clauses, Polynomial, Term, scope_of
+from hardplus._core.terms import Clauses, Polynomial, Term
+from hardplus._targets.factors import Factor, factors_of
 
 MAX_WIDTH = 12
 # Factors that only overlap are joined up to this many variables.
@@ -63,4 +63,4 @@ def component_labels(scopes: Sequence[Sequence[int]]) -> Ints:
 def _scopes(term: Term) -> list[tuple[int, ...]]:
     if isinstance(term, Polynomial | Clauses):
         return [tuple(map(abs, cube)) for cube in term.cubes]
-    return [scope_of(term)]
+    return [term.scope]

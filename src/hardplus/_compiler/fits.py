@@ -5,7 +5,7 @@ import numpy as np
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Piece, Unit
 from hardplus._core.arrays import Floats
-from hardplus._core.terms import Cube
+from hardplus._core.cubes import Cube
 from hardplus._fitting.effort import Effort
 from hardplus._fitting.tables import fit_table
 

@@ -14,8 +14,8 @@ import numpy as np
 from hardplus._compiler.goal import Goal, round_up
 from hardplus._compiler.parts import MAX_WORK, Option, Piece, Unit, collect
 from hardplus._core.arrays import Floats, Ints, Mask
-from hardplus._core.forms import Form, as_linear, form_of
-from hardplus._core.terms import Cube, Equation, Inequality, Ridge
+from hardplus._core.cubes import Cube, Cubes
+from hardplus._core.terms import Equation, Form, Inequality, Ridge
 
 _MAX_LEVELS = 1 << 21
 _BEYOND_FLOAT64 = 2.0**64
@@ -25,7 +25,7 @@ _MAX_SERIES_VARIABLES = 1400
 
 def equation_options(term: Equation, goal: Goal) -> Iterator[Option[Piece]]:
     def build() -> Piece:
-        return Piece(_parabola(form_of(term), 0.0, 0.0, -goal.penalty), hint={"penalty": goal.penalty})
+        return Piece(_parabola(term.form(), 0.0, 0.0, -goal.penalty), hint={"penalty": goal.penalty})
 
     largest = goal.penalty * float(np.abs(term.coefficients).max(initial=0)) ** 2
     if _square_work(term) > goal.spare_work and largest > _BEYOND_FLOAT64:
@@ -41,7 +41,7 @@ def inequality_options(term: Inequality, goal: Goal) -> Iterator[Option[Piece]]:
         # Only the sign matters, and the form has it already.
         slope = [0.0, goal.penalty, 0.0]
         yield Option(
-            0, len(term.cubes.literals), lambda: Piece(_parabola(form_of(term), *slope), hint={"parabola": slope})
+            0, len(term.cubes.literals), lambda: Piece(_parabola(term.form(), *slope), hint={"parabola": slope})
         )
     else:
         yield from arc_option(term, -goal.penalty, goal)
@@ -49,7 +49,7 @@ def inequality_options(term: Inequality, goal: Goal) -> Iterator[Option[Piece]]:
 
 def arc_option(term: Inequality | Ridge, ceiling: float, goal: Goal) -> Iterator[Option[Piece]]:
     """Yield the option, unless the form has products and would need units of its own."""
-    form = form_of(term)
+    form = term.form()
     is_linear = bool(_linear(form)[0])
     if _square_work(term) > MAX_WORK and goal.activation != "threshold":
         yield Option(0, _square_work(term), lambda: None)
@@ -142,7 +142,7 @@ def _staircase(form: Form, levels: Ints, values: Floats) -> Piece:
 
 def _linear(form: Form) -> tuple[list[int], Floats, int]:
     """A form with products has no units, so nothing is asked of its variables."""
-    steps, at_zero = as_linear(form) or ({}, 0)
+    steps, at_zero = Equation(Cubes.of(form), np.array(list(form.values()))).linear_form() or ({}, 0)
     return list(steps), np.array(list(steps.values()), dtype=np.float64), at_zero
 
 

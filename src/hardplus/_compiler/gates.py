@@ -7,8 +7,8 @@ A root's weights are strictly the largest of their unit, which is how the checke
 import math
 
 from hardplus._compiler.parts import Unit
-from hardplus._core.model import Activation
-from hardplus._core.terms import Cube
+from hardplus._core.cubes import Cube
+from hardplus._core.network import Activation
 
 
 def inverse_activation(output: float, activation: Activation) -> float:

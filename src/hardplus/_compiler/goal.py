@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from hardplus._core.arrays import Floats
-from hardplus._core.claim import NARROWEST_MARGIN, Claim
-from hardplus._core.model import Activation
-from hardplus._core.target import Target
-from hardplus._core.terms import Polynomial, Ridge, Table, Term
-from hardplus._core.values import allowed_values
+from hardplus._core.claim import Claim
+from hardplus._core.graph import FactorGraph
+from hardplus._core.network import Activation
+from hardplus._core.terms import ModelTerm, Polynomial, Ridge, Table, Term
+from hardplus._fitting.problem import NARROWEST_MARGIN
 
 # Up to this many different parts each get all the spare work. More have to share it, but none gets less than the least.
 _FULL_KINDS, _LEAST_SPARE_WORK = 10, 300
@@ -37,7 +37,7 @@ class Goal:
     spare_work: float = 100_000
 
     @classmethod
-    def of(cls, target: Target, claim: Claim, activation: Activation) -> "Goal":
+    def of(cls, target: FactorGraph, claim: Claim, activation: Activation) -> "Goal":
         if claim.kind == "margin":
             margin = max(claim.size, NARROWEST_MARGIN)
             # Values lie an eighth beyond the margin, which leaves room for the tolerance a few times over.
@@ -48,7 +48,7 @@ class Goal:
         eps = min(claim.size, 0.5)
         log_odds = math.log(eps) - math.log(2)
         # At worst one state is allowed, at the lowest log-weight, and 2^n are forbidden, at the highest.
-        penalty = target.visible * math.log(2) - log_odds + sum(map(_spread, target._terms))
+        penalty = target.visible * math.log(2) - log_odds + sum(map(_spread, target.terms))
         return cls(activation, max(eps / 4, math.ulp(0.0)), float(np.ceil(penalty)), log_odds, 0.0)
 
     @property
@@ -84,10 +84,10 @@ class Goal:
         return float(np.floor(min(room, values.max()) + self.log_odds))
 
 
-def largest_step(target: Target, goal: Goal) -> float:
+def largest_step(target: FactorGraph, goal: Goal) -> float:
     """Return about the most that one factor changes the log-weight by."""
     steps = [0.0]
-    for term in target._terms:
+    for term in target.terms:
         if isinstance(term, Polynomial):
             steps.append(0.0 if goal.is_margin else float(np.abs(term.coefficients).max(initial=0)))
         else:
@@ -100,7 +100,7 @@ def _spread(term: Term) -> float:
     """Return a bound on how far the term's allowed values lie apart."""
     if isinstance(term, Polynomial):
         return float(np.abs(term.coefficients).sum())
-    values = allowed_values(term)
+    values = term.numbers if not isinstance(term, ModelTerm) else np.zeros(0)
     return float(np.ptp(values)) if len(values) else 0.0
 
 

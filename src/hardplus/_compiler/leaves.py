@@ -10,7 +10,8 @@ import numpy as np
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import MAX_WORK, Option, Piece
 from hardplus._compiler.trees import grow_tree
-from hardplus._core.terms import Cases, Cube, Ridge, Term, scope_of
+from hardplus._core.cubes import Cube
+from hardplus._core.terms import Cases, Ridge, Term
 
 # Handling a cube in the tree costs about this share of a literal in the model.
 _TREE_DISCOUNT = 2
@@ -22,7 +23,7 @@ _MERGED_CHAIN = 4
 def case_options(term: Cases, goal: Goal) -> Iterator[Option[Piece]]:
     """Take the cases as they stand, if no two can hold at once or their sum is as good."""
     term = _wanted_cases(term, goal)
-    cubes, width = list(term.cubes), len(scope_of(term))
+    cubes, width = list(term.cubes), len(term.scope)
     are_rows = len(set(cubes)) == len(cubes) and len(term.cubes.literals) == width * len(cubes)
     is_cover = goal.is_margin and goal.is_whole and term.default == -math.inf and np.isfinite(term.values).all()
     if are_rows or is_cover:

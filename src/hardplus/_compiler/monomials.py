@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from hardplus._core.arrays import Floats
-from hardplus._core.terms import Cube, state_cubes
+from hardplus._core.cubes import Cube
+from hardplus._targets.tables import state_cubes
 
 
 def coefficients_of(table: Floats) -> Floats:

@@ -16,17 +16,17 @@ from hardplus._compiler.goal import Goal, strict_floats
 from hardplus._core.arrays import Bits, Floats
 from hardplus._core.claim import Claim
 from hardplus._core.errors import InputError
-from hardplus._core.log_counts import log_binomials
-from hardplus._core.model import RBM, Activation
-from hardplus._core.storage import check_size
-from hardplus._core.target import Target
+from hardplus._core.graph import FactorGraph
+from hardplus._core.network import Activation
 from hardplus._core.terms import Ridge, Table
-from hardplus._core.values import by_level, tabulate
+from hardplus._model import RBM, check_size
+from hardplus._support.numerics import log_binomials
+from hardplus._targets.tables import by_level, tabulate
 
 _MAX_TABULATED = 24
 
 
-def paper_models(target: Target, claim: Claim, activation: Activation, witness: Bits | None) -> Iterator[RBM]:
+def paper_models(target: FactorGraph, claim: Claim, activation: Activation, witness: Bits | None) -> Iterator[RBM]:
     """Yield the paper's model of a symmetric target. It has a certificate if the target is one ridge or table."""
     if activation == "threshold":
         raise InputError("the paper's construction is for softplus or hardplus; `convert` takes it to thresholds")
@@ -79,8 +79,8 @@ def theorem_7(t: list[float], clearance: float) -> tuple[Floats, Floats, float]:
     return weights, biases, -float(lift)
 
 
-def _is_one_term(target: Target) -> bool:
-    match target._terms:
+def _is_one_term(target: FactorGraph) -> bool:
+    match target.terms:
         case [Ridge(cubes, _)]:
             return cubes.are_variables and len(cubes) == target.visible
         case [Table(_, scope)]:
@@ -88,9 +88,9 @@ def _is_one_term(target: Target) -> bool:
     return False
 
 
-def _levels_of(target: Target, goal: Goal) -> Floats:
+def _levels_of(target: FactorGraph, goal: Goal) -> Floats:
     """Return the target's value for each number of ones, which must be all that it depends on."""
-    if _is_one_term(target) and isinstance(term := target._terms[0], Ridge):
+    if _is_one_term(target) and isinstance(term := target.terms[0], Ridge):
         return goal.wanted(term.values)
     cause = "the paper's construction takes only functions of the number of ones"
     if target.visible > _MAX_TABULATED:

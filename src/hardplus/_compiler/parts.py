@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 
 from hardplus._core.arrays import Floats, Ints
-from hardplus._core.terms import Cube
+from hardplus._core.cubes import Cube
 
 # About how many literals a model may take to build and to check.
 MAX_WORK = 12_500_000

@@ -14,11 +14,22 @@ from hardplus._compiler.sites import Sites
 from hardplus._compiler.symmetric_sums import symmetric_trades
 from hardplus._compiler.tables import table_options
 from hardplus._core.errors import LimitError
-from hardplus._core.factors import Factor, factors_of
-from hardplus._core.target import Target
-from hardplus._core.terms import Cases, Clauses, Equation, Inequality, Network, Polynomial, Ridge, Table, Term, scope_of
-from hardplus._core.values import free_states, tabulate
+from hardplus._core.graph import FactorGraph
+from hardplus._core.terms import (
+    Cases,
+    Clauses,
+    CubeTerm,
+    Equation,
+    Inequality,
+    ModelTerm,
+    Polynomial,
+    Ridge,
+    Table,
+    Term,
+)
 from hardplus._fitting.effort import Effort
+from hardplus._targets.factors import Factor, factors_of
+from hardplus._targets.tables import free_states, tabulate
 
 # Targets are tabulated up to the first size, and up to the second where they have no good form of their own.
 _TABULATED, _MAX_TABULATED = 16, 20
@@ -33,13 +44,13 @@ _WHY_COSTLY = {
     Inequality: "an inequality, which takes a unit for every two sums that it allows",
     Equation: "an equation, whose square has a term for each pair",
     Cases: "a list of cases, which takes a unit for each leaf of a decision tree",
-    Network: "a model, which has to be tabulated (`convert` works unit by unit)",
+    ModelTerm: "a model, which has to be tabulated (`convert` works unit by unit)",
 }
 
 
-def plans(target: Target, goal: Goal, effort: Effort | None, seed: int) -> list[Option[Plan]]:
+def plans(target: FactorGraph, goal: Goal, effort: Effort | None, seed: int) -> list[Option[Plan]]:
     """Raises LimitError if every one is too large to build."""
-    terms, factors = target._terms, factors_of(target._terms)
+    terms, factors = target.terms, factors_of(target.terms)
     if len(factors) == 1 and len(factors[0]) == 1:
         options = list(_of_one_term(target, factors[0], goal))
         works = [(min((option.work for option in options), default=math.inf), terms[factors[0][0]])]
@@ -54,10 +65,10 @@ def plans(target: Target, goal: Goal, effort: Effort | None, seed: int) -> list[
     return options
 
 
-def _of_one_term(target: Target, factor: Factor, goal: Goal) -> Iterator[Option[Plan]]:
-    term, count = target._terms[factor[0]], len(target._terms)
+def _of_one_term(target: FactorGraph, factor: Factor, goal: Goal) -> Iterator[Option[Plan]]:
+    term, count = target.terms[factor[0]], len(target.terms)
     is_table = isinstance(term, Table)
-    is_tabulated = is_table and len(scope_of(term)) == target.visible
+    is_tabulated = is_table and len(term.scope) == target.visible
 
     def plan(piece: Piece) -> Plan:
         # The rule for a narrow table counts no states, and a whole target's ceiling relies on that.
@@ -78,18 +89,18 @@ def _by_parts(sites: Sites, terms: int, goal: Goal, effort: Effort | None, seed:
         yield Option(0, work, build).then(lambda blocks: Plan(blocks, terms))
 
 
-def _as_table(target: Target, factors: list[Factor], goal: Goal) -> Iterator[Option[Plan]]:
-    terms = target._terms
+def _as_table(target: FactorGraph, factors: list[Factor], goal: Goal) -> Iterator[Option[Plan]]:
+    terms = target.terms
     if len(factors) < 2 and any(isinstance(term, Table) and len(term.scope) == target.visible for term in terms):
         return
     if len(terms) == 1 and isinstance(terms[0], Ridge) and terms[0].cubes.are_variables and goal.max_weight == math.inf:
         return
-    is_formless = any(isinstance(term, Cases | Network) for term in terms) or goal.max_weight < math.inf
+    is_formless = any(isinstance(term, Cases | ModelTerm) for term in terms) or goal.max_weight < math.inf
     if target.visible > (_MAX_TABULATED if is_formless else _TABULATED):
         return
     if sum(map(_evaluations, terms)) << target.visible > _MAX_EVALUATIONS:
         return
-    free = free_states(target) if goal.is_margin and target._free is not None else None
+    free = free_states(target) if goal.is_margin and target.free is not None else None
     table = Table(tabulate(target), tuple(range(1, target.visible + 1)))
     for option in table_options(table, goal, free):
         yield option.then(lambda piece: Plan([Block(factors, piece.visited())], len(terms), is_tabulated=True))
@@ -97,14 +108,14 @@ def _as_table(target: Target, factors: list[Factor], goal: Goal) -> Iterator[Opt
 
 def _evaluations(term: Term) -> int:
     """Return about what it costs the checker to evaluate a term at one state."""
-    if isinstance(term, Table | Network):
-        return 8 + (term.model.hidden // 2 if isinstance(term, Network) else 0)
+    if not isinstance(term, CubeTerm):
+        return 8 + (term.model.hidden // 2 if isinstance(term, ModelTerm) else 0)
     return len(term.cubes) * (8 if isinstance(term, Polynomial) else 1)
 
 
-def _as_tree(target: Target, factors: list[Factor], goal: Goal) -> Iterator[Option[Plan]]:
+def _as_tree(target: FactorGraph, factors: list[Factor], goal: Goal) -> Iterator[Option[Plan]]:
     """The outputs of a PLA are one function of its inputs, and a short list of solutions needs only small weights."""
-    terms = target._terms
+    terms = target.terms
     is_relation = len(terms) > 1 and any(isinstance(term, Cases) for term in terms)
     is_solvable = goal.max_weight < math.inf and _MAX_TABULATED < target.visible <= _MAX_SOLVED
 
@@ -132,5 +143,5 @@ def _too_costly(works: list[tuple[float, Term]]) -> LimitError:
     why = _WHY_COSTLY.get(type(term), "a sum of cubes, each of which may take a unit for every literal")
     return LimitError(
         f"not found: the cheapest construction known for this target would handle {size} literals, and the limit is "
-        f"{MAX_WORK:.3g}. Its costliest part, on {len(scope_of(term))} variables, is {why}"
+        f"{MAX_WORK:.3g}. Its costliest part, on {len(term.scope)} variables, is {why}"
     )

@@ -6,7 +6,8 @@ import numpy as np
 
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Option, Piece, collect
-from hardplus._core.terms import Clauses, Cubes, Polynomial
+from hardplus._core.cubes import Cubes
+from hardplus._core.terms import Clauses, Polynomial
 
 
 def polynomial_options(term: Polynomial, goal: Goal) -> Iterator[Option[Piece]]:

@@ -12,8 +12,9 @@ from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Option, Piece, collect
 from hardplus._compiler.symmetric import symmetric_piece
 from hardplus._core.arrays import Floats
-from hardplus._core.log_counts import log_binomials
-from hardplus._core.terms import Cubes, Ridge
+from hardplus._core.cubes import Cubes
+from hardplus._core.terms import Ridge
+from hardplus._support.numerics import log_binomials
 
 _MAX_DEGREE = 40
 # Dense columns are written and checked in bulk, at a small share of the cost of a cube's literal.

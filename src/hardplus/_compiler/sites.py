@@ -15,10 +15,12 @@ from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Option, Piece, merge
 from hardplus._compiler.tables import table_options
 from hardplus._core.arrays import Floats
-from hardplus._core.factors import Factor, factors_of, joint_scope, renumbered, terms_of
-from hardplus._core.terms import Clauses, Cubes, Polynomial, Table, Term
-from hardplus._core.values import tabulate_terms
+from hardplus._core.cubes import Cubes
+from hardplus._core.graph import joint_scope, places_in
+from hardplus._core.terms import Clauses, Polynomial, Table, Term
 from hardplus._fitting.effort import Effort
+from hardplus._targets.factors import Factor, factors_of, terms_of
+from hardplus._targets.tables import tabulate_terms
 
 # How many different clusters are tried as tables, the commonest first.
 _MAX_KINDS = 100
@@ -146,7 +148,7 @@ def _kinds(terms: Sequence[Term], groups: list[list[Factor]]) -> list[_Kind]:
     for factors in groups:
         members = terms_of(terms, factors).values()
         scope = joint_scope(members)
-        local = [renumbered(term, scope) for term in members]
+        local = [term.renumbered(places_in(scope)) for term in members]
         key = tuple(map(_signature, local))
         kinds.setdefault(key, _Kind(local, len(scope))).sites.append(_Site(factors, scope))
     return sorted(kinds.values(), key=lambda kind: -len(kind.sites))

@@ -14,7 +14,7 @@ from hardplus._compiler.cover import small_cover
 from hardplus._compiler.gates import cube_unit, pair_unit, star_unit
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Piece, Unit
-from hardplus._core.terms import Cube
+from hardplus._core.cubes import Cube
 
 # Flipping a literal lets more cubes share a root, but leaves a narrower cube behind. Up to which width
 # that pays depends on the polynomial, so these are tried. The checker multiplies out no wider than 8.

@@ -19,8 +19,8 @@ from hardplus._compiler.gates import inverse_activation
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Piece, Unit
 from hardplus._core.arrays import Floats, Ints
-from hardplus._core.limbs import softplus_tail
-from hardplus._core.terms import Cube
+from hardplus._core.cubes import Cube
+from hardplus._support.numerics import softplus_tail
 
 # With second differences this large, the correction for tails converges.
 _LEAST_BEND = 2.3

@@ -16,7 +16,7 @@ from hardplus._compiler.clusters import component_labels
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Piece, merge
 from hardplus._compiler.symmetric import symmetric_piece
-from hardplus._core.terms import Cube
+from hardplus._core.cubes import Cube
 
 # The checker multiplies out no wider cube of negations.
 _MAX_WIDTH = 8

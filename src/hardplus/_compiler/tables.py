@@ -15,8 +15,9 @@ from hardplus._compiler.parts import Option, Piece
 from hardplus._compiler.ridges import ridge_options
 from hardplus._compiler.weighted_sums import as_ridge
 from hardplus._core.arrays import Bits, Floats, Mask
-from hardplus._core.terms import Cubes, Ridge, Table, state_cubes
-from hardplus._core.values import by_level
+from hardplus._core.cubes import Cubes
+from hardplus._core.terms import Ridge, Table
+from hardplus._targets.tables import by_level, state_cubes
 
 # Shares of the tolerance below which a coefficient may be noise, from bold to cautious.
 _NOISE_LEVELS = (2.0**-4, 2.0**-8, 2.0**-14, 2.0**-22)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from hardplus._core.terms import Cases, Clauses, Cube, Equation, Inequality, Ridge, Term
+from hardplus._core.cubes import Cube
+from hardplus._core.terms import Cases, Clauses, Equation, Inequality, Ridge, Term
 
 Branchable = Cases | Clauses | Equation | Inequality | Ridge
 

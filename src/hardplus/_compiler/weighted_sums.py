@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from hardplus._core.arrays import Floats
-from hardplus._core.terms import Cubes, Ridge
+from hardplus._core.cubes import Cubes
+from hardplus._core.terms import Ridge
 
 _MAX_LEVELS = 512
 

@@ -1,11 +1,9 @@
-"""Array types, and the checks that every array passes on its way in."""
+"""Array types, and the numbering of states."""
 
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-from hardplus._core.errors import InputError
+from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -20,62 +18,6 @@ def read_only(array: _Array) -> _Array:
     return array
 
 
-def as_floats(values: ArrayLike, name: str, *, allow_forbidden: bool = False) -> Floats:
-    """Return a read-only float64 copy of exactly these numbers, all finite or, if allowed, -inf."""
-    given = _as_numbers(values, name)
-    with np.errstate(over="ignore", invalid="ignore"):
-        floats = np.array(given, dtype=np.float64, order="C")
-        # A proof is about the numbers as given, so a cast must not change them.
-        changed = given.dtype != np.float64 and bool(np.any(floats.astype(given.dtype) != given))
-    if not isinstance(values, np.ndarray) and np.any(np.abs(floats) >= 2.0**53):
-        # Beside floats in a list, a large integer was rounded before it got here.
-        changed |= bool(np.any(np.array(values, dtype=object) != floats.astype(object)))
-    bad = ~np.isfinite(floats)
-    if allow_forbidden:
-        bad &= floats != -np.inf
-    if bad.any():
-        where = np.argwhere(bad)[0].tolist()
-        raise InputError(f"{name} holds {floats[bad][0]}" + (f" at index {where}" if where else ""))
-    if changed:
-        raise InputError(f"{name} holds numbers that float64 cannot store exactly")
-    return read_only(floats)
-
-
-def as_states(values: ArrayLike, visible: int) -> Bits:
-    """Return one state, shape (visible,), or several, shape (rows, visible), as checked bits."""
-    given = _as_numbers(values, "the data")
-    if given.ndim not in (1, 2):
-        raise InputError(f"the data must be rows of bits, but has shape {given.shape}")
-    if given.shape[-1] != visible:
-        raise InputError(f"the data has {given.shape[-1]} columns, but the model has {visible} visible units")
-    bad = np.atleast_2d((given != 0) & (given != 1))
-    if bad.any():
-        row, column = np.argwhere(bad)[0]
-        value = np.atleast_2d(given)[row, column]
-        raise InputError(f"the data must be 0 or 1, but row {row + 1}, column {column + 1} holds {value}")
-    return given.astype(np.uint8)
-
-
-def as_rows(values: ArrayLike, visible: int | None = None) -> Bits:
-    """Return at least one row of bits or of spins, shape (rows, visible), as checked bits."""
-    rows = _as_numbers(values, "the data")
-    if rows.ndim != 2:
-        raise InputError(f"the data must be rows of bits, but has shape {rows.shape}")
-    if not len(rows):
-        raise InputError("there are no rows of bits")
-    is_spins = rows.dtype.kind in "if" and bool(np.all(np.abs(rows) == 1))
-    return as_states(rows > 0 if is_spins else rows, rows.shape[1] if visible is None else visible)
-
-
-def indices_fit(indices: NDArray[Any], starts: NDArray[Any], size: int) -> bool:
-    """Whether a compressed sparse matrix points only at its own entries, and at positions below `size`.
-
-    SciPy's routines trust this, and its own check skips the pointers of a matrix that has no entries.
-    """
-    in_order = starts[0] == 0 and starts[-1] <= len(indices) and np.all(starts[1:] >= starts[:-1])
-    return bool(in_order and np.all((indices >= 0) & (indices < size)))
-
-
 def numbered_states(start: int, stop: int, width: int) -> Bits:
     """Return states start to stop - 1, shape (stop - start, width), first variable most significant."""
     return states_at(np.arange(start, stop, dtype=">u8"), width)
@@ -85,23 +27,3 @@ def states_at(numbers: NDArray[np.integer[Any]], width: int) -> Bits:
     """Return the states that have these numbers, shape (len(numbers), width), first variable most significant."""
     octets = np.ascontiguousarray(numbers, dtype=">u8").view(np.uint8).reshape(-1, 8)
     return np.unpackbits(octets[:, (64 - width) // 8 :], axis=1)[:, -width % 8 :]
-
-
-def check_unmasked(values: object, name: str) -> None:
-    """Refuse masked entries, which a conversion to an array would replace with whatever lies under the mask."""
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise InputError(f"{name} has masked entries, and missing values are not supported: fill them in or drop them")
-    if isinstance(values, list | tuple) and values and isinstance(values[0], list | tuple | np.ndarray):
-        for row in values:
-            check_unmasked(row, name)
-
-
-def _as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"{name} is not a rectangular array") from error
-    check_unmasked(values, name)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
-    return array

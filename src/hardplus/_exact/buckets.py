@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.limbs import split
 from hardplus._exact.logs import hardplus, largest, settle, sigmoid, softplus
 from hardplus._exact.ordering import Order
 from hardplus._exact.part import Part
 from hardplus._exact.partials import Partial
+from hardplus._support.numerics import split
 
 # The tables that wait for each node, by their scope. A table has shape (2,), then an axis for each node of the scope.
 _Buckets = dict[int, dict[tuple[int, ...], Floats]]

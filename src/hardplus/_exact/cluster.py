@@ -13,8 +13,8 @@ from multiprocessing import resource_tracker
 from typing import Any
 
 from hardplus._core.errors import InputError, LimitError
-from hardplus._core.extras import require
 from hardplus._exact.executors import Item, Result, available_cores, in_order
+from hardplus._support.arguments import require
 
 _CONNECT_SECONDS = 10
 _WORKER_WAIT_SECONDS = 60

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from hardplus._core.arrays import Bits, Floats, Ints
-from hardplus._core.limbs import rounded_sum
-from hardplus._core.model import RBM
 from hardplus._exact.given import Given, read_given
+from hardplus._model import RBM
+from hardplus._support.numerics import rounded_sum
 
 
 @dataclass(frozen=True, eq=False)

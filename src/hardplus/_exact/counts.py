@@ -11,11 +11,11 @@ from functools import partial
 import numpy as np
 
 from hardplus._core.arrays import Bits, Floats, Ints
-from hardplus._core.limbs import split
 from hardplus._exact.logs import hardplus, largest, normalised, settle, sigmoid, softplus, summed
 from hardplus._exact.part import Part
 from hardplus._exact.partials import Partial
 from hardplus._exact.route import Request, Route
+from hardplus._support.numerics import split
 
 _MAX_TERMS = 1 << 29
 _MAX_STEP_TERMS = 1 << 24

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.model import RBM
-from hardplus._core.progress import Progress
 from hardplus._exact.executors import Executor
 from hardplus._exact.logs import normalised
 from hardplus._exact.planning import Plan
 from hardplus._exact.route import Route
 from hardplus._exact.running import Solvers, batches, suited
+from hardplus._model import RBM
+from hardplus._support.budget import Progress
 
 _BLOCK_BYTES, _FEWEST_ROWS = 1 << 27, 16
 # Each block runs the tasks again, so a plan of several seconds gets blocks that are larger, up to this many times.

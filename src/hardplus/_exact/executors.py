@@ -12,8 +12,8 @@ from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from hardplus._core.arguments import whole_number
 from hardplus._core.errors import InputError
+from hardplus._support.arguments import whole_number
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hardplus._core.arguments import BIT_SPELLINGS
 from hardplus._core.errors import InputError
+from hardplus._support.arguments import BIT_SPELLINGS
 
 # "x1=1,x4=0", or {"x1": 1, "x4": 0}. A key may also be the label, such as 0 or (2, 3), whose text is the name.
 Given = str | Mapping[Any, int] | None

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from hardplus._core.errors import InputError
-from hardplus._core.extras import require
+from hardplus._support.arguments import require
 
 DEVICES = ("cpu", "cuda")
 # Compute capabilities are written as CuPy writes them: 75 is 7.5. Block Gibbs needs tensor cores for int8.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hardplus._core.arrays import Floats, Ints
-from hardplus._core.limbs import split
 from hardplus._exact.part import Part
+from hardplus._support.numerics import split
 
 
 @dataclass(frozen=True, eq=False)

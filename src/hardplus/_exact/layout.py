@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hardplus._core.arrays import Floats, Ints, Mask
-from hardplus._core.limbs import split
 from hardplus._exact.layer import Layer
 from hardplus._exact.part import SAFE_SWING
+from hardplus._support.numerics import split
 
 # Beyond this distance from zero, softplus is hardplus to 4e-18.
 SATURATION = 40.0

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from hardplus._core.arrays import Bits, Floats, Ints
-from hardplus._core.limbs import split
 from hardplus._exact.logs import largest, normalised, settle, sigmoid, softplus, summed
 from hardplus._exact.part import CHUNK_ENTRIES, Part
 from hardplus._exact.partials import Partial
 from hardplus._exact.route import Request, Route
+from hardplus._support.numerics import split
 
 _SECONDS_A_TERM, _SECONDS_A_UNIT = 3e-8, 5e-6
 

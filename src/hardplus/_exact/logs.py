@@ -6,7 +6,7 @@ Coarse parts lie on a grid on which sums are exact, so huge log-weights may canc
 import numpy as np
 
 from hardplus._core.arrays import Floats
-from hardplus._core.limbs import softplus_tail
+from hardplus._support.numerics import softplus_tail
 
 _SMALL_TABLE = 1 << 14
 

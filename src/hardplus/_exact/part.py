@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from hardplus._core.arrays import Bits, Floats, Ints
-from hardplus._core.limbs import exact_grid, split
 from hardplus._exact.conditioning import Conditioned
 from hardplus._exact.logs import softplus, summed
+from hardplus._support.numerics import exact_grid, split
 
 Matrix: TypeAlias = "sparse.csc_array[np.float64]"
 

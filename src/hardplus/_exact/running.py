@@ -7,11 +7,11 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-from hardplus._core.progress import Progress
 from hardplus._exact.executors import Executor, Threads
 from hardplus._exact.partials import Partial, Query, Tree
 from hardplus._exact.planning import Plan
 from hardplus._exact.route import Route
+from hardplus._support.budget import Progress
 
 _SAVE_SECONDS = 2.0
 _KEPT_SOLVERS = 2

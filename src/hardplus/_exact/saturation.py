@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hardplus._core.arrays import Floats, Ints, numbered_states
-from hardplus._core.limbs import split
 from hardplus._exact.part import Part
+from hardplus._support.numerics import split
 
 _MAX_SUMS = 1 << 12
 

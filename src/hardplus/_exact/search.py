@@ -12,11 +12,11 @@ import numpy as np
 
 from hardplus._core.arrays import Floats, numbered_states
 from hardplus._core.errors import LimitError
-from hardplus._core.limbs import softplus
 from hardplus._exact.logs import sigmoid
 from hardplus._exact.part import Part
 from hardplus._exact.partials import Partial
 from hardplus._exact.route import Request, Route
+from hardplus._support.numerics import softplus
 
 _MAX_UNITS = 62
 _UNITS_A_TASK, _UNITS_A_ROW = 12, 6

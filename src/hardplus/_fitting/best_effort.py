@@ -6,10 +6,8 @@ import numpy as np
 
 from hardplus._core.arrays import Floats, states_at
 from hardplus._core.errors import LimitError, UnsatisfiableError
-from hardplus._core.model import RBM
-from hardplus._core.target import Target
-from hardplus._core.terms import Network
-from hardplus._core.values import listed_states, tabulate
+from hardplus._core.graph import FactorGraph
+from hardplus._core.terms import ModelTerm
 from hardplus._fitting.effort import PATIENCE, SECOND, Effort
 from hardplus._fitting.likelihood import Distribution, distances, likelier_fits, step_work
 from hardplus._fitting.moves import Moves
@@ -17,6 +15,8 @@ from hardplus._fitting.network import from_model, to_model
 from hardplus._fitting.problem import Problem
 from hardplus._fitting.request import Request
 from hardplus._fitting.whole import MAX_VARIABLES
+from hardplus._model import RBM, as_rbm
+from hardplus._targets.tables import listed_states, tabulate
 
 _MAX_PARAMETERS = 1_000_000
 # By default a fit gets this many steps, even if that takes more than the usual work, up to the most.
@@ -29,9 +29,9 @@ class Approximation(NamedTuple):
     total_variation: float
 
 
-def likeliest(request: Request, timed: Effort | None) -> Approximation:
+def likeliest(request: Request, sample_size: int | None, timed: Effort | None) -> Approximation:
     """Fit `max_units` units within the time of `timed`, which Ctrl-C cuts short, or else with the default effort."""
-    wanted, hidden = _distribution(request.target), int(request.max_units)
+    wanted, hidden = _distribution(request.target, sample_size or np.inf), int(request.max_units)
     visible, step = request.target.visible, step_work(wanted, hidden)
     if min(visible, hidden) > MAX_VARIABLES or visible * hidden > _MAX_PARAMETERS:
         raise LimitError(
@@ -52,11 +52,10 @@ def likeliest(request: Request, timed: Effort | None) -> Approximation:
     except KeyboardInterrupt:
         if not (timed and networks):
             raise
-    return Approximation(to_model(networks[0], "softplus"), *distances(networks[0], wanted))
+    return Approximation(to_model(networks[0], request.activation), *distances(networks[0], wanted))
 
 
-def _distribution(target: Target) -> Distribution:
-    rows = target._rows or np.inf
+def _distribution(target: FactorGraph, rows: float) -> Distribution:
     if (listed := listed_states(target)) is not None:
         return Distribution(*listed, rows)
     if target.visible > MAX_VARIABLES:
@@ -76,8 +75,10 @@ def _distribution(target: Target) -> Distribution:
 
 def _start(request: Request, rng: np.random.Generator) -> Floats | None:
     """Return what is left of a model that is the target, once its least useful units are gone."""
-    match request.target._terms:
-        case [Network(model, False)] if model.activation == "softplus" and model.hidden >= request.max_units:
+    match request.target.terms:
+        case [ModelTerm(model, False)] if model.activation == "softplus" and model.hidden >= request.max_units:
             values = tabulate(request.target)
-            return Moves(Problem(values, values), rng).pruned(from_model(model), model.hidden - int(request.max_units))
+            return Moves(Problem(values, values), rng).pruned(
+                from_model(as_rbm(model)), model.hidden - int(request.max_units)
+            )
     return None

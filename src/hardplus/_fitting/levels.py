@@ -12,13 +12,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from hardplus._core.arrays import Floats, Ints
-from hardplus._core.model import RBM
 from hardplus._core.terms import Ridge
 from hardplus._fitting.descent import Descent, Rows
 from hardplus._fitting.effort import Effort
 from hardplus._fitting.network import total
 from hardplus._fitting.problem import RESERVE
 from hardplus._fitting.request import Request
+from hardplus._model import RBM
 
 _FEWEST_VARIABLES, _MOST_VARIABLES = 12, 2048
 # With a larger mean second difference, each hinge is too sharp to serve more than two levels.
@@ -31,7 +31,7 @@ _RING_GAP = 8.0
 
 def level_fits(request: Request, most: int, effort: Effort) -> Iterator[RBM]:
     """Yield ever smaller models of at most `most` units, if the target is such a function."""
-    match request.target._terms:
+    match request.target.terms:
         case [Ridge(cubes, values)] if cubes.are_variables and _FEWEST_VARIABLES <= len(cubes) <= _MOST_VARIABLES:
             pass
         case _:

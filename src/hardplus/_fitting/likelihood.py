@@ -11,9 +11,9 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.log_counts import log_sum
 from hardplus._fitting.effort import Effort, SpentError
 from hardplus._fitting.network import WEIGHT_SCALE, halves, parameter_limits, slopes_of, total
+from hardplus._support.numerics import log_sum
 
 _CHUNK, _KEPT_ENTRIES = 1024, 1 << 26
 _STEPS = 2000

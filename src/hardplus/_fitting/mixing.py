@@ -9,12 +9,12 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from hardplus._core.arrays import Floats
-from hardplus._core.log_counts import log_sum
 from hardplus._fitting.attempt import Fitter
 from hardplus._fitting.effort import Effort, SpentError
 from hardplus._fitting.network import parameter_limits, slopes_of, spins, total
 from hardplus._fitting.search import walk
 from hardplus._fitting.weights import lightened
+from hardplus._support.numerics import log_sum
 
 # Each step handles the joint table of both layers, and has a constraint or two for each visible state.
 MAX_VISIBLE, MAX_UNITS = 11, 21

@@ -8,7 +8,8 @@ by an affine term. Both make the columns of the Jacobian nearly orthogonal. A ne
 import numpy as np
 
 from hardplus._core.arrays import Floats, Ints
-from hardplus._core.model import RBM, Activation
+from hardplus._core.network import Activation
+from hardplus._model import RBM
 
 # A model's weight is this many times the network's.
 WEIGHT_SCALE = 4.0

@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from hardplus._core.arrays import Floats, Mask
-from hardplus._core.claim import NARROWEST_MARGIN, Claim
-from hardplus._core.log_counts import log_sum
-from hardplus._core.model import Activation
+from hardplus._core.claim import Claim
+from hardplus._core.network import Activation
+from hardplus._support.numerics import log_sum
 
+# Models are built for no less. A wider margin than asked for is still right, and a narrow one would drown in rounding.
+NARROWEST_MARGIN = 1 / 16
 # What is held back from a claim for the rounding in the model's own form, and in the checker.
 RESERVE = 1 - 2.0**-10
 _LARGEST_VALUE, _NARROWEST_RANGE = 1e12, 1e-13
@@ -30,7 +32,7 @@ class Problem:
 
     low: Floats
     high: Floats
-    activation: Activation = "softplus"
+    activation: Activation = Activation.SOFTPLUS
     max_weight: float = math.inf
     pooled: bool = False
 

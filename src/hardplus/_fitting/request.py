@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 
 from hardplus._core.claim import Claim
-from hardplus._core.model import RBM, Activation
-from hardplus._core.target import Target
-from hardplus._core.terms import Network
+from hardplus._core.graph import FactorGraph
+from hardplus._core.network import Activation
+from hardplus._model import RBM, as_rbm
 
 
 @dataclass(frozen=True)
 class Request:
     """The arguments of `hardplus.compile`, checked. A limit that was not given is infinite."""
 
-    target: Target
+    target: FactorGraph
     claim: Claim
     activation: Activation
     method: str
@@ -24,7 +24,4 @@ class Request:
     @property
     def model(self) -> RBM | None:
         """The model that is the target, if one is."""
-        match self.target._terms:
-            case [Network(model, _)]:
-                return model
-        return None
+        return None if self.target.model_term is None else as_rbm(self.target.model_term.model)

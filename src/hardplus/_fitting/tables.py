@@ -7,12 +7,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hardplus._core.arrays import Floats
-from hardplus._core.model import RBM, Activation
+from hardplus._core.network import Activation
 from hardplus._fitting.attempt import Fitter
 from hardplus._fitting.effort import Effort, SpentError
 from hardplus._fitting.network import to_model
 from hardplus._fitting.problem import Problem
 from hardplus._fitting.search import smaller_fits
+from hardplus._model import RBM
 
 
 def fit_table(
@@ -20,7 +21,7 @@ def fit_table(
     high: Floats,
     *,
     max_units: int,
-    activation: Activation = "softplus",
+    activation: Activation = Activation.SOFTPLUS,
     max_weight: float = math.inf,
     seed: int = 0,
     effort: Effort,

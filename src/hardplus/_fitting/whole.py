@@ -9,8 +9,6 @@ import numpy as np
 
 from hardplus._core.arrays import Floats
 from hardplus._core.errors import LimitError
-from hardplus._core.model import RBM
-from hardplus._core.values import free_states, tabulate
 from hardplus._fitting import mixing
 from hardplus._fitting.attempt import Fitter
 from hardplus._fitting.effort import PATIENCE, SECOND, Effort, SpentError
@@ -20,6 +18,8 @@ from hardplus._fitting.problem import Problem
 from hardplus._fitting.request import Request
 from hardplus._fitting.search import smaller_fits
 from hardplus._fitting.weights import lightened, lighter_fits
+from hardplus._model import RBM
+from hardplus._targets.tables import free_states, tabulate
 
 # A fit is proved by visiting every state. These many variables are fitted always; by default, where a gain is likely;
 # with a time limit; and on demand.

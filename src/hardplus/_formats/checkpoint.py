@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from hardplus._core.errors import InputError
-from hardplus._core.model import RBM
 from hardplus._exact.partials import Partial, Tree
 from hardplus._exact.planning import Plan
 from hardplus._exact.running import Journal
 from hardplus._formats.atomic import check_writable, write_atomically
 from hardplus._formats.blame import blaming
 from hardplus._formats.source import PathLike
+from hardplus._model import RBM
 
 _FORMAT, _VERSION = "hardplus checkpoint", 1
 _MISMATCHES = {

@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
-from hardplus._core.draft import Draft
 from hardplus._core.errors import InputError, LimitError
-from hardplus._core.logarithms import logarithms
-from hardplus._core.rationals import Exact
-from hardplus._core.target import Target
-from hardplus._core.wording import counted, listed, quoted, variables
 from hardplus._formats.numerals import read_literal, read_ratio
 from hardplus._formats.projection import project
 from hardplus._formats.source import Source
+from hardplus._support.wording import counted, listed, quoted, variables
+from hardplus._targets.draft import Draft
+from hardplus._targets.numbers import Exact, logarithms
+from hardplus._targets.target import Target
 
 # Where prose may begin alike, a number must follow the keyword.
 _COMMENTS = r"p +show\b|p +weight\b|(?:ind|weights|must multiply by)(?= +[-+.]?[0-9])"

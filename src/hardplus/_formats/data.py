@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from hardplus._core.arrays import Bits, as_rows
+from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
-from hardplus._core.wording import counted, quoted
 from hardplus._formats.blame import blaming
 from hardplus._formats.cells import NO_BIT, bit_code
 from hardplus._formats.headings import heading_key
@@ -12,6 +11,8 @@ from hardplus._formats.numerals import is_number
 from hardplus._formats.numpy_files import is_npy, read_npy
 from hardplus._formats.sheet import Sheet
 from hardplus._formats.source import MAX_UNPACKED_BYTES, PathLike, Source, read_source
+from hardplus._support.arguments import as_rows
+from hardplus._support.wording import counted, quoted
 
 # Headings of values that are also likely names of bits, so that only the cells tell.
 _MAY_BE_VALUES = ("n", "p", "w", "wt", "prob", "probs", "prop", "pct", "size")

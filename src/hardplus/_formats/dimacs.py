@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from hardplus._core.draft import Draft, Summands
 from hardplus._core.errors import InputError
-from hardplus._core.names import MAX_VARIABLES
-from hardplus._core.rationals import Exact
-from hardplus._core.target import Target
-from hardplus._core.wording import cost_convention, counted, quoted, variables
 from hardplus._formats.blame import at_line
 from hardplus._formats.counting import Counting
 from hardplus._formats.numerals import MAX_COUNT, read_count, read_exact, read_literal
 from hardplus._formats.options import Options
 from hardplus._formats.source import Lines, Source
+from hardplus._support.names import MAX_VARIABLES
+from hardplus._support.wording import cost_convention, counted, quoted, variables
+from hardplus._targets.draft import Draft, Summands
+from hardplus._targets.numbers import Exact
+from hardplus._targets.target import Target
 
 _CNF_HEADER = re.compile(r"p\s+cnf\+?\s+([0-9]+)\s+([0-9]+)()", re.IGNORECASE)
 _WCNF_HEADER = re.compile(r"p\s+wcnf\+?\s+([0-9]+)\s+([0-9]+)(?:\s+(\S+))?", re.IGNORECASE)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hardplus._core.errors import InputError
-from hardplus._core.names import MAX_VARIABLES
 from hardplus._formats.dimod_models import Biases, Constraint, EnergyModel
 from hardplus._formats.numpy_files import unzip
+from hardplus._support.names import MAX_VARIABLES
 
 _BQM, _QM, _CQM = b"DIMODBQM", b"DIMODQM", b"DIMODCQM"
 _VARTYPES = ("BINARY", "SPIN", "INTEGER", "REAL")

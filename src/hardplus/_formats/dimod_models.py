@@ -5,14 +5,14 @@ from collections.abc import Hashable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from hardplus._core.draft import RELATIONS, Draft
+from hardplus._core.cubes import Cube
 from hardplus._core.errors import InputError
-from hardplus._core.extras import require
-from hardplus._core.names import distinct_names, natural_order
-from hardplus._core.rationals import Exact, as_exact, as_meant
-from hardplus._core.target import Target
-from hardplus._core.terms import Cube
-from hardplus._core.wording import cost_convention, counted, variables
+from hardplus._support.arguments import require
+from hardplus._support.names import distinct_names, natural_order
+from hardplus._support.wording import cost_convention, counted, variables
+from hardplus._targets.draft import RELATIONS, Draft
+from hardplus._targets.numbers import Exact, as_exact, as_meant
+from hardplus._targets.target import Target
 
 # Products of variables, numbered from 0, with their biases.
 Biases = Sequence[tuple[Sequence[int], Any]]

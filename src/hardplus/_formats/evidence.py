@@ -8,16 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from hardplus._core.arguments import BIT_SPELLINGS
 from hardplus._core.arrays import read_only
+from hardplus._core.cubes import Cubes
 from hardplus._core.errors import InputError
-from hardplus._core.target import Target
-from hardplus._core.terms import Cases, Clauses, Cubes, Network
-from hardplus._core.wording import listed, quoted
+from hardplus._core.terms import Cases, Clauses
 from hardplus._formats.blame import blaming
 from hardplus._formats.numerals import MAX_COUNT, read_count
 from hardplus._formats.source import COMPRESSED, PathLike, Source, read_source
 from hardplus._formats.uai import Words
+from hardplus._support.arguments import BIT_SPELLINGS
+from hardplus._support.wording import listed, quoted
+from hardplus._targets.target import Target
 
 Evidence = PathLike | Mapping[str, int] | None
 
@@ -91,13 +92,14 @@ def _read_file(source: Source, visible: int) -> list[int]:
 
 
 def _forbidding_others(target: Target, literals: list[int], origin: str) -> Target:
-    if any(isinstance(term, Network) for term in target._terms):
+    if (graph := target._graph).model_term is not None:
         raise InputError("evidence does not apply to a model as a target")
-    others, free = [(-literal,) for literal in literals], target._free
+    others, free = [(-literal,) for literal in literals], graph.free
     if free is not None:
         values = read_only(np.concatenate([np.full(len(others), -np.inf), free.values]))
         free = Cases(Cubes.of([*others, *free.cubes]), values, free.default)
     names = target.names
     shown = listed([f"{names[abs(literal) - 1]}={int(literal > 0)}" for literal in literals])
     description = f"{target.description}; evidence{origin}: {shown}"
-    return replace(target, description=description, _terms=(*target._terms, Clauses(Cubes.of(others))), _free=free)
+    graph = replace(graph, terms=(*graph.terms, Clauses(Cubes.of(others))), free=free)
+    return replace(target, _graph=graph, description=description)

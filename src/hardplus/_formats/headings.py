@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from hardplus._core.errors import InputError
-from hardplus._core.wording import counted, quoted
 from hardplus._formats.cells import NO_BIT, Row, bit_code, is_bit_string, is_value, split_row
 from hardplus._formats.source import Lines
+from hardplus._support.wording import counted, quoted
 
 VALUE_COLUMNS = ("probability", "weight", "count", "log_weight", "energy")
 # Under any other heading, a column of counts that are all 1 would pass for a variable.

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from scipy import sparse
 
-from hardplus._core.arrays import as_floats, indices_fit
 from hardplus._core.errors import InputError
-from hardplus._core.model import RBM, DType
-from hardplus._core.names import default_names
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
+from hardplus._model import RBM, DType
+from hardplus._support.arguments import as_floats, indices_fit
+from hardplus._support.names import default_names
 
 FORMAT_VERSION = 1
 SPARSE_PARTS = ("weights.data", "weights.indices", "weights.indptr")
@@ -28,7 +28,7 @@ def is_model_file(data: bytes) -> bool:
 def tensors_of(model: RBM) -> dict[str, NDArray[Any]]:
     """Return the model's arrays as a file stores them: in its type, and sparse weights as their CSC triple."""
     tensors: dict[str, NDArray[Any]] = {
-        name: values.astype(model.dtype, copy=False) for name, values in model._parameters.items()
+        name: values.astype(model.dtype, copy=False) for name, values in model.parameters.items()
     }
     if not isinstance(model.weights, np.ndarray):
         parts = tensors.pop("weights"), model.weights.indices.astype(np.int64), model.weights.indptr.astype(np.int64)

@@ -10,11 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hardplus._core.arguments import check_choice
-from hardplus._core.display import Displayed
 from hardplus._core.errors import ConventionWarning, InputError
-from hardplus._core.model import RBM
-from hardplus._core.names import default_names
 from hardplus._formats.atomic import check_writable, write_atomically
 from hardplus._formats.blame import blaming
 from hardplus._formats.libraries.arrays import SPARSE_ADVICE, check_dense_size, stays_sparse
@@ -23,6 +19,10 @@ from hardplus._formats.libraries.npz import pickle_refusal
 from hardplus._formats.libraries.sums import total
 from hardplus._formats.libraries.table import FORMATS, Format, by_ending, by_name
 from hardplus._formats.source import PathLike, Source, check_path, read_source, suffix_of
+from hardplus._model import RBM
+from hardplus._support.arguments import check_choice
+from hardplus._support.display import Displayed
+from hardplus._support.names import default_names
 
 _PICKLES = (".pt", ".pth", ".pkl", ".pickle", ".joblib")
 _PICKLE_STARTS = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))

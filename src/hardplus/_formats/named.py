@@ -10,11 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hardplus._core.arrays import Mask, read_only
+from hardplus._core.cubes import Cube, Cubes
 from hardplus._core.errors import InputError
-from hardplus._core.target import Target
-from hardplus._core.terms import Cube, Cubes, Equation, Ridge, odd_count
-from hardplus._core.wording import counted, quoted
+from hardplus._core.graph import FactorGraph
+from hardplus._core.terms import Equation, Ridge
 from hardplus._formats.blame import blaming
+from hardplus._support.wording import counted, quoted
+from hardplus._targets.draft import odd_count
+from hardplus._targets.target import Target
 
 _MAX_SIZE = 100_000
 # The equation's coefficients must add up within 63 bits.
@@ -39,13 +42,13 @@ def _symmetric(arguments: str) -> Target:
             rounding = max(rounding, math.ulp(value))
     visible = len(values) - 1
     term = Ridge(Cubes.singles(range(1, visible + 1)), read_only(np.array(values)))
-    return Target(visible, f"log-weight by the number of ones, {visible} variables", (term,), rounding)
+    return Target(FactorGraph(visible, (term,), rounding), f"log-weight by the number of ones, {visible} variables")
 
 
 def _by_count(allowed: Mask, meaning: str) -> Target:
     visible = len(allowed) - 1
     term = Ridge(Cubes.singles(range(1, visible + 1)), read_only(np.where(allowed, 0.0, -np.inf)))
-    return Target(visible, f"{meaning} among {visible} variables", (term,))
+    return Target(FactorGraph(visible, (term,)), f"{meaning} among {visible} variables")
 
 
 def _parity(size: int) -> Target:
@@ -64,7 +67,7 @@ def _exactly(count: int, size: int) -> Target:
 
 def _inner_product(size: int) -> Target:
     pairs = Cubes.of((index, size + index) for index in range(1, size + 1))
-    return Target(2 * size, f"an odd inner product of two {size}-bit vectors", (odd_count(pairs),))
+    return Target(FactorGraph(2 * size, (odd_count(pairs),)), f"an odd inner product of two {size}-bit vectors")
 
 
 def _adder(bits: int) -> Target:
@@ -86,7 +89,9 @@ def _adder(bits: int) -> Target:
         numbers = _binary(a[block], 1) + _binary(b[block], 1) + _binary(total[block], -1)
         equations.append(_equation(numbers + carry(low, 1) + carry(high, -(2 ** (high - low)))))
     equations = equations or [_equation([((carry_in,), 1), ((total[0],), -1)])]
-    return Target(3 * bits + 2, f"a + b + carry = sum on {counted(bits, 'bit')}, low bit first", tuple(equations))
+    return Target(
+        FactorGraph(3 * bits + 2, tuple(equations)), f"a + b + carry = sum on {counted(bits, 'bit')}, low bit first"
+    )
 
 
 def _multiplier(bits: int) -> Target:
@@ -94,7 +99,7 @@ def _multiplier(bits: int) -> Target:
         raise InputError(f"the factors can have {_MAX_FACTOR_BITS} bits at most")
     products = [((1 + i, 1 + bits + j), 2 ** (i + j)) for i in range(bits) for j in range(bits)]
     equation = _equation(products + _binary(range(2 * bits + 1, 4 * bits + 1), -1))
-    return Target(4 * bits, f"a * b = product on {counted(bits, 'bit')}, low bit first", (equation,))
+    return Target(FactorGraph(4 * bits, (equation,)), f"a * b = product on {counted(bits, 'bit')}, low bit first")
 
 
 def _binary(variables: Sequence[int], factor: int) -> list[tuple[Cube, int]]:

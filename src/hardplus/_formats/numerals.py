@@ -6,8 +6,8 @@ from decimal import Decimal
 from fractions import Fraction
 
 from hardplus._core.errors import InputError
-from hardplus._core.rationals import Exact
-from hardplus._core.wording import quoted
+from hardplus._support.wording import quoted
+from hardplus._targets.numbers import Exact
 
 # For a count that has no limit of its own, since nothing is allocated by it.
 MAX_COUNT = 10**18

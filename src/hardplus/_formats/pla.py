@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hardplus._core.draft import Draft
+from hardplus._core.cubes import Cube, Cubes
 from hardplus._core.errors import InputError
-from hardplus._core.logic import Cover, Outcome, pattern_cube
-from hardplus._core.names import distinct_names
-from hardplus._core.rows import MAX_LITERALS
-from hardplus._core.target import Target
-from hardplus._core.terms import Cube, Cubes, odd_count
-from hardplus._core.wording import counted, listed, quoted, variables
 from hardplus._formats.numerals import MAX_COUNT, read_count
 from hardplus._formats.options import Options
 from hardplus._formats.source import Lines, Source
+from hardplus._support.names import distinct_names
+from hardplus._support.wording import counted, listed, quoted, variables
+from hardplus._targets.cases import MAX_LITERALS, Cover, Outcome, pattern_cube
+from hardplus._targets.draft import Draft, odd_count
+from hardplus._targets.target import Target
 
 _MAX_COLUMNS = 100_000
 # Without a .p to count by, only wider rows than this may wrap, or two short rows could pass for one.

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.arrays import Bits, Mask, states_at
-from hardplus._core.draft import MAX_TABLE_VARIABLES, Draft
-from hardplus._core.encoding import Formula
 from hardplus._core.errors import LimitError
-from hardplus._core.factors import Factor, factors_of, joint_scope, terms_of
-from hardplus._core.terms import Term, has_values
-from hardplus._core.values import by_level, tabulate_terms
+from hardplus._core.graph import joint_scope
+from hardplus._core.terms import Term
+from hardplus._targets.clauses import Formula
+from hardplus._targets.draft import MAX_TABLE_VARIABLES, Draft
+from hardplus._targets.factors import Factor, factors_of, terms_of
+from hardplus._targets.tables import by_level, tabulate_terms
 
 # Effort is counted, not timed, so that a file is read alike on every machine.
 _MAX_PROPAGATIONS, _MAX_CONFLICTS_PER_STATE, _MAX_BATCHED_CLAUSES = 300_000_000, 100_000, 10_000_000
@@ -35,7 +36,7 @@ def project(draft: Draft, visible: int, shown: Sequence[int]) -> Draft:
     for number, variable in enumerate(shown, start=1):
         numbers[variable - 1] = number
     kept, others = _split(terms, set(shown))
-    if any(map(has_values, others)):
+    if any(term.has_values for term in others):
         raise LimitError("the objective depends on others too")
 
     projected = Draft()

@@ -8,7 +8,6 @@ import numpy as np
 
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
-from hardplus._core.wording import counted, quoted
 from hardplus._formats.cells import MINUS_ONE, NO_BIT, ONE, ZERO, Row, bit_code, is_bit_string, is_value
 from hardplus._formats.frames import may_be_numbering, numbering_header, printed_header
 from hardplus._formats.headings import (
@@ -23,6 +22,7 @@ from hardplus._formats.headings import (
     split_top,
 )
 from hardplus._formats.source import Source
+from hardplus._support.wording import counted, quoted
 
 _STRING_CODES = bytes.maketrans(b"01", bytes([ZERO, ONE]))
 _JOINED = "the strings of bits in each row were read as one state. If one of them is a count, head it 'count'"

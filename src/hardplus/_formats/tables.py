@@ -3,20 +3,19 @@
 import re
 from fractions import Fraction
 
-from hardplus._core.draft import Draft
 from hardplus._core.errors import InputError
-from hardplus._core.logarithms import logarithms
-from hardplus._core.names import distinct_names
-from hardplus._core.rationals import Exact, Value, rounded
-from hardplus._core.rows import DistinctRows
-from hardplus._core.target import Target
-from hardplus._core.wording import cost_convention, counted, quoted, variables
 from hardplus._formats.headings import heading_key
 from hardplus._formats.numerals import ambiguous, decimal_mark, read_ratio
 from hardplus._formats.numpy_files import read_npy
 from hardplus._formats.options import Options
 from hardplus._formats.sheet import Sheet
 from hardplus._formats.source import Source
+from hardplus._support.names import distinct_names
+from hardplus._support.wording import cost_convention, counted, quoted, variables
+from hardplus._targets.cases import DistinctRows
+from hardplus._targets.draft import Draft
+from hardplus._targets.numbers import Exact, Value, logarithms, rounded
+from hardplus._targets.target import Target
 
 _INFINITY = re.compile(r"([+-]?)(?:inf|infinity|∞)", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")

@@ -6,13 +6,8 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
-from hardplus._core.arguments import check_choice, positive
 from hardplus._core.errors import InputError
-from hardplus._core.model import RBM
-from hardplus._core.target import Target
-from hardplus._core.terms import Cases, Network, Polynomial, Ridge, Table
+from hardplus._core.graph import FactorGraph
 from hardplus._formats.blame import blaming
 from hardplus._formats.dimacs import read_cnf, read_wcnf
 from hardplus._formats.dimod_files import is_dimod_file, read_dimod_file
@@ -27,6 +22,9 @@ from hardplus._formats.pla import read_pla
 from hardplus._formats.source import PathLike, Source, read_source, suffix_of
 from hardplus._formats.tables import read_array, read_table
 from hardplus._formats.uai import read_lg, read_uai
+from hardplus._model import RBM
+from hardplus._support.arguments import check_choice, positive
+from hardplus._targets.target import Target
 
 MAX_TARGET_BYTES = 1 << 28
 _LINES_SNIFFED = 200
@@ -160,15 +158,10 @@ def _checked(target: Target, format: str | None, options: Options) -> Target:
     """Refuse an option that the user expects to change the target, if it would not."""
     if options.pla_output is not None and format != "pla":
         raise InputError("pla_output applies to PLA files only")
-    if options.beta != 1 and not (format and FORMATS[format].has_costs) and _has_log_weights(target):
+    if options.beta != 1 and not (format and FORMATS[format].has_costs) and _has_log_weights(target._graph):
         options.refuse_beta()
     return target
 
 
-def _has_log_weights(target: Target) -> bool:
-    return any(
-        isinstance(term, Network)
-        or (isinstance(term, Polynomial) and len(term.cubes))
-        or (isinstance(term, Ridge | Table | Cases) and np.any(term.values[np.isfinite(term.values)]))
-        for term in target._terms
-    )
+def _has_log_weights(graph: FactorGraph) -> bool:
+    return graph.has_values or graph.model_term is not None

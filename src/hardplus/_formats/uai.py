@@ -7,16 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from hardplus._core.arrays import Floats
-from hardplus._core.draft import Draft
 from hardplus._core.errors import InputError
-from hardplus._core.logarithms import logarithms
-from hardplus._core.names import MAX_VARIABLES
-from hardplus._core.rationals import Value, rounded
-from hardplus._core.target import Target
-from hardplus._core.wording import counted, listed, quoted, variables
 from hardplus._formats.numerals import MAX_COUNT, decimal_mark, read_count, read_decimal, read_exact
 from hardplus._formats.options import Options
 from hardplus._formats.source import Source
+from hardplus._support.names import MAX_VARIABLES
+from hardplus._support.wording import counted, listed, quoted, variables
+from hardplus._targets.draft import Draft
+from hardplus._targets.numbers import Value, logarithms, rounded
+from hardplus._targets.target import Target
 
 _KINDS = ("MARKOV", "BAYES")
 _MAX_SCOPE = 24

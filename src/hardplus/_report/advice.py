@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hardplus._core.wording import shortened
 from hardplus._report.findings import Checked, Findings
+from hardplus._support.wording import shortened
 
 # Up to here the smaller layer is surely enumerated. Asking the planner about a large model would take too long.
 _ENUMERATED = 30

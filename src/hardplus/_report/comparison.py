@@ -1,18 +1,17 @@
 """Evaluates a model and its target side by side, in plain floats. It illustrates a verdict and decides none."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from hardplus._core.arrays import Bits, Floats, Mask, numbered_states, states_at
 from hardplus._core.claim import Claim
-from hardplus._core.model import RBM
-from hardplus._core.target import Target
-from hardplus._core.terms import Cases, Network, Ridge
-from hardplus._core.values import log_weights, tabulate
+from hardplus._core.graph import FactorGraph
+from hardplus._core.terms import Cases, ModelTerm, Ridge
+from hardplus._model import RBM
 from hardplus._report.style import LARGEST_DRAWN
+from hardplus._targets.tables import tabulate
 
 _FEWEST_STATES, _MOST_STATES = 128, 4096
 # In units evaluated, and in entries of a table updated: each about a second.
@@ -34,7 +33,7 @@ class Comparison(NamedTuple):
 
 @np.errstate(all="ignore")
 def compare(
-    model: RBM, target: Target, claim: Claim, witness: Bits | None, counterexample: Sequence[int] | None
+    model: RBM, target: FactorGraph, claim: Claim, witness: Bits | None, counterexample: Sequence[int] | None
 ) -> Comparison:
     count = min(max(_MODEL_WORK // (1 + model.visible + model.hidden), _FEWEST_STATES), _MOST_STATES)
     is_complete = 1 << model.visible <= count
@@ -44,25 +43,25 @@ def compare(
         known = [np.array([state], dtype=np.uint8) for state in (witness, counterexample) if state is not None]
         chosen = np.vstack([*known, *_chosen_states(target, witness, count, np.random.default_rng(0))])
         states = chosen[list({row.tobytes(): index for index, row in enumerate(chosen)}.values())]
-    if claim.kind == "margin" and target._free is not None:
-        states = states[log_weights(replace(target, _terms=(target._free,)), states) == -np.inf]
-    values, wanted = model.log_weight(states), log_weights(target, states)
+    if claim.kind == "margin" and target.free is not None:
+        states = states[~target.is_free(states)]
+    values, wanted = model.log_weight(states), target.evaluate(states)
     marked = np.zeros(len(states), dtype=bool) if counterexample is None else (states == counterexample).all(axis=1)
     drawn = (np.abs(values) < LARGEST_DRAWN) & ((np.abs(wanted) < LARGEST_DRAWN) | (wanted == -np.inf))
     return Comparison(claim, values[drawn], wanted[drawn], marked[drawn], is_complete and bool(drawn.all()))
 
 
-def affordable_table(target: Target) -> Floats | None:
+def affordable_table(target: FactorGraph) -> Floats | None:
     """Return f for every state, if that takes about a second at most."""
     # A cube updates a part of the table, and a unit takes a logarithm for every entry.
     passes = sum(
-        64 * term.model.hidden if isinstance(term, Network) else 1 + len(getattr(term, "cubes", ())) // 4
-        for term in target._terms
+        64 * term.model.hidden if isinstance(term, ModelTerm) else 1 + len(getattr(term, "cubes", ())) // 4
+        for term in target.terms
     )
     return tabulate(target) if target.visible <= _MOST_TABULATED and passes << target.visible <= _TABLE_WORK else None
 
 
-def _chosen_states(target: Target, witness: Bits | None, count: int, rng: np.random.Generator) -> Iterator[Bits]:
+def _chosen_states(target: FactorGraph, witness: Bits | None, count: int, rng: np.random.Generator) -> Iterator[Bits]:
     """Uniform states would nearly all be forbidden, and far from the target's interesting ones."""
     visible, share = target.visible, count // 4
 
@@ -77,7 +76,7 @@ def _chosen_states(target: Target, witness: Bits | None, count: int, rng: np.ran
         yield states_at(numbers, visible)
         return
     states = bits(np.full(share, 0.5))
-    match target._terms:
+    match target.terms:
         case [Cases(cubes, _, _)]:
             for state, cube in zip(states, cubes.take(rng.permutation(len(cubes))[:share]), strict=False):
                 literals = np.array(cube, dtype=np.int64)

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from hardplus._checker.bounds import Verification
 from hardplus._core.claim import Claim
-from hardplus._core.model import RBM
-from hardplus._core.target import Target
+from hardplus._model import RBM
+from hardplus._prover.verifying import Verification
 from hardplus._report.comparison import Comparison
 from hardplus._report.mixing import Mixing
 from hardplus._report.sizes import Sizes
+from hardplus._targets.target import Target
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 
 from hardplus._analysis.relaxation import relaxation_time
 from hardplus._core.arrays import Bits, Floats, Ints
-from hardplus._core.model import RBM
 from hardplus._exact.executors import Threads
+from hardplus._model import RBM
 
 CHAINS = 16
 # Work is counted in weights visited. Beyond `_PEAK_WORK` a sweep, finding a peak to start from takes seconds.
@@ -35,7 +35,7 @@ def measure_mixing(model: RBM, seed: int) -> Mixing:
     from hardplus._sampling.walkers import Plain
 
     path, rng = block_path(model, "cpu"), np.random.default_rng(seed)
-    work = 1 + model._entries.size + _WEIGHTS_PER_UNIT * (model.visible + model.hidden)
+    work = 1 + model.weight_entries.size + _WEIGHTS_PER_UNIT * (model.visible + model.hidden)
     peak = mean_field(path.model, None, rng).start() if work <= _PEAK_WORK else path.fields
     chains = Plain(path, CHAINS, peak, rng, Threads(1))
     affordable = min(_WORK / work, _MOST_BITS / CHAINS / (1 + model.visible), _MOST_SWEEPS)

@@ -6,13 +6,13 @@ from importlib.resources import files
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from hardplus._core.markup import Content, Markup, table, tag
-from hardplus._core.wording import listed
 from hardplus._report import plots, prose
 from hardplus._report.advice import next_steps
 from hardplus._report.findings import Checked, Findings
 from hardplus._report.style import as_data_url
 from hardplus._report.weights import MOST_NAMES, draw_weights, filter_grid
+from hardplus._support.display import Content, Markup, table, tag
+from hardplus._support.wording import listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

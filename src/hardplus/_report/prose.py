@@ -7,10 +7,10 @@ import numpy as np
 
 from hardplus._analysis.relaxation import LONGEST
 from hardplus._core.claim import Claim
-from hardplus._core.wording import counted, listed, shortened
 from hardplus._report.findings import Checked, Findings
 from hardplus._report.mixing import CHAINS, Mixing
 from hardplus._report.weights import MOST_COLUMNS, MOST_FILTERS, MOST_ROWS
+from hardplus._support.wording import counted, listed, shortened
 
 _FORGOTTEN = 0.1
 

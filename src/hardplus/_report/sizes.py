@@ -7,11 +7,11 @@ import numpy as np
 from hardplus._bounds.table import Bound, all_bounds, strongest
 from hardplus._core.arrays import Bits
 from hardplus._core.claim import Claim
-from hardplus._core.model import RBM
-from hardplus._core.target import Target
+from hardplus._core.graph import FactorGraph
 from hardplus._core.terms import Ridge
-from hardplus._core.values import by_level
+from hardplus._model import RBM
 from hardplus._report.comparison import affordable_table
+from hardplus._targets.tables import by_level
 
 
 class Sizes(NamedTuple):
@@ -22,10 +22,10 @@ class Sizes(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def sizes_of(model: RBM, target: Target, claim: Claim, witness: Bits | None) -> Sizes:
+def sizes_of(model: RBM, target: FactorGraph, claim: Claim, witness: Bits | None) -> Sizes:
     lower = strongest(all_bounds(target, claim, model.activation, witness=witness))
     table, visible = affordable_table(target), target.visible
-    match target._terms:
+    match target.terms:
         case [Ridge(cubes, _)] if cubes.are_variables and len(cubes) == visible:
             is_symmetric = True
         case _ if table is not None:

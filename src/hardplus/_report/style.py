@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hardplus._core.extras import require
+from hardplus._support.arguments import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

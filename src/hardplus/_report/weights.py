@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from hardplus._core.arguments import whole_number
 from hardplus._core.arrays import Floats
 from hardplus._core.errors import InputError
-from hardplus._core.model import RBM
-from hardplus._core.wording import printable
+from hardplus._model import RBM
 from hardplus._report.style import LARGEST_DRAWN, decade_ticks, matplotlib, say
+from hardplus._support.arguments import whole_number
+from hardplus._support.wording import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

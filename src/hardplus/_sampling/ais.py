@@ -6,15 +6,15 @@ import numpy as np
 from scipy import special
 
 from hardplus._core.arrays import Bits, Floats, Ints
-from hardplus._core.model import RBM
-from hardplus._core.progress import Progress
 from hardplus._exact.executors import Executor
+from hardplus._model import RBM
 from hardplus._sampling.annealing import forward, reverse
 from hardplus._sampling.budget import Budget
 from hardplus._sampling.preparing import check_precision, tamed
 from hardplus._sampling.race import PILOT_CHAINS, Trial, race
 from hardplus._sampling.starts import Peaks, mean_field, rates_of
 from hardplus._sampling.weights import bennett, log_mean
+from hardplus._support.budget import Progress
 
 LEVEL = 0.95
 DEFAULT_SECONDS = 100.0

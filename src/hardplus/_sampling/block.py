@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.model import RBM
+from hardplus._model import RBM
 from hardplus._sampling.block_kernel import run_chains
 from hardplus._sampling.paths import Streams
 from hardplus._sampling.preparing import stored

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hardplus._core.progress import Progress
+from hardplus._support.budget import Progress
 
 _TICKS = 1000
 

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.model import RBM
-from hardplus._core.progress import Progress
 from hardplus._exact.drawing import block_rows
 from hardplus._exact.executors import Executor
+from hardplus._model import RBM
 from hardplus._sampling.budget import Budget
 from hardplus._sampling.collapsed import CollapsedPath
 from hardplus._sampling.diagnostics import MIXED_BELOW, Diagnosis, diagnose
@@ -21,6 +20,7 @@ from hardplus._sampling.race import race
 from hardplus._sampling.starts import mean_field
 from hardplus._sampling.tempering import Ladders
 from hardplus._sampling.walkers import Plain, Walkers
+from hardplus._support.budget import Progress
 
 DEFAULT_SECONDS = 30.0
 DEFAULT_CHAINS = {"cpu": 16, "cuda": 4096}

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.limbs import softplus
-from hardplus._core.model import RBM
+from hardplus._model import RBM
 from hardplus._sampling.collapsed_kernel import LANES, MAX_FLIPS, SATURATION, Scratch, Summed, run_chains
 from hardplus._sampling.paths import Streams, independent_bits
 from hardplus._sampling.tables import aligned
+from hardplus._support.numerics import softplus
 
 # For each unit that a proposal touches.
 _MULTIPLYING_SECONDS, _ADDING_SECONDS, _SPARSE_SECONDS = 2e-10, 4e-10, 2e-8

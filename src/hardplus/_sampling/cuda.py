@@ -10,8 +10,8 @@ import numpy as np
 
 from hardplus._core.arrays import Bits, Floats
 from hardplus._core.errors import LimitError
-from hardplus._core.model import RBM
 from hardplus._exact.gpu import GIBBS_CAPABILITY, own_gpu, require_gpu
+from hardplus._model import RBM
 from hardplus._sampling.block import BlockPath
 from hardplus._sampling.paths import Path, Streams
 from hardplus._sampling.preparing import stored

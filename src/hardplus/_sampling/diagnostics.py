@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft, special
 
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.model import RBM
+from hardplus._model import RBM
 
 MIXED_BELOW = 1.05
 _MOST_BATCHES = 256

@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from hardplus._core.arrays import Bits
-from hardplus._core.model import RBM
 from hardplus._exact.executors import Executor
+from hardplus._model import RBM
 from hardplus._sampling.block import BlockPath
 from hardplus._sampling.paths import Streams
 from hardplus._sampling.preparing import tamed

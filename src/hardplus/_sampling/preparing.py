@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from hardplus._core.errors import LimitError
-from hardplus._core.limbs import TOO_LARGE
-from hardplus._core.model import RBM
+from hardplus._model import RBM
+from hardplus._support.numerics import TOO_LARGE
 
 # What is this many nats less likely than its alternative never happens.
 _NEVER = 80.0
@@ -63,4 +63,4 @@ def _biases(model: RBM) -> tuple[Any, Any]:
 
 def _total(model: RBM) -> float:
     with np.errstate(over="ignore"):
-        return sum(float(np.abs(array).sum()) for array in (model._entries, *_biases(model)))
+        return sum(float(np.abs(array).sum()) for array in (model.weight_entries, *_biases(model)))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.model import RBM
 from hardplus._exact.executors import Executor
+from hardplus._model import RBM
 from hardplus._sampling.annealing import SEGMENTS, Pass, Tick, better_knots, first_knots, forward
 from hardplus._sampling.block import BlockPath
 from hardplus._sampling.collapsed import CollapsedPath

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.model import RBM
+from hardplus._model import RBM
 
 _TRIES = 32
 _ITERATIONS = 30

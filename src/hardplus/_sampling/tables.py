@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from hardplus._core.arrays import Bits, Floats, Ints, read_only
-from hardplus._core.model import RBM
+from hardplus._model import RBM
 
 WORD = 64
 # Covers the kernel's polynomial for 2^x, which is within 6e-5, and its few float32 products.

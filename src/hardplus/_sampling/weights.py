@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from hardplus._core.arrays import Floats
-from hardplus._core.log_counts import log_choose
+from hardplus._support.numerics import log_choose
 
 # The chance that `lower_bound` is wrong.
 _RISK = 1e-6

@@ -8,11 +8,10 @@ from scipy import sparse
 
 from hardplus._core.arrays import Floats
 from hardplus._core.errors import InputError
-from hardplus._core.model import RBM
-from hardplus._core.storage import check_size, is_sparse_better
-from hardplus._core.wording import listed
 from hardplus._formats.libraries.table import FORMATS
 from hardplus._formats.model_file import tensors_of
+from hardplus._model import RBM, check_size, is_sparse_better
+from hardplus._support.wording import listed
 
 SPARSE_ADVICE = f"{', '.join(row.name for row in FORMATS.values() if 'sparsity' in row.keeps)} keep weights sparse"
 

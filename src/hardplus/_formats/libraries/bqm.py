@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from hardplus._core.arrays import Ints, as_floats
+from hardplus._core.arrays import Ints
 from hardplus._core.errors import InputError
-from hardplus._core.extras import require
-from hardplus._core.model import RBM, Activation
-from hardplus._core.names import distinct_names
 from hardplus._formats.dimod_files import is_dimod_file, read_dimod_file
 from hardplus._formats.dimod_models import EnergyModel, from_dimod, is_dimod_object
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 from hardplus._formats.libraries.pairwise import Pairwise
 from hardplus._formats.libraries.sides import side_note, visible_side, with_known_hidden
+from hardplus._model import RBM
+from hardplus._support.arguments import as_floats, require
+from hardplus._support.names import distinct_names
 
 # A BQM has no place for the activation, so the labels of the hidden variables tell it.
 _STEMS = {"softplus": "h", "hardplus": "hardplus"}
@@ -65,7 +65,7 @@ def _first_hidden(graph: Pairwise, labels: Sequence[Hashable]) -> int:
     return first if is_counted and is_a_side and (len(graph.edges) or stem in _STEMS.values()) else len(labels)
 
 
-def _activation(labels: Sequence[Hashable], visible: Ints) -> Activation:
+def _activation(labels: Sequence[Hashable], visible: Ints) -> str:
     hidden = [str(labels[number]) for number in np.delete(np.arange(len(labels)), visible).tolist()]
     return "hardplus" if hidden and all(re.search(r"hardplus\d+_*$", label) for label in hidden) else "softplus"
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
-from hardplus._core.arguments import check_choice, whole_number
 from hardplus._core.errors import InputError
-from hardplus._core.extras import require
-from hardplus._core.model import RBM
 from hardplus._formats.source import Source
+from hardplus._model import RBM
+from hardplus._support.arguments import check_choice, require, whole_number
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hardplus._core.arrays import Floats, as_floats
+from hardplus._core.arrays import Floats
 from hardplus._core.errors import InputError
-from hardplus._core.model import RBM
-from hardplus._core.wording import counted, listed
 from hardplus._formats.libraries.arrays import has_keys
 from hardplus._formats.libraries.codec import Choices
 from hardplus._formats.libraries.sums import sums, total
+from hardplus._model import RBM
+from hardplus._support.arguments import as_floats
+from hardplus._support.wording import counted, listed
 
 _SITES = {"spin": (-1, 1), "qubit": (0, 1)}
 _CHAINS = "\N{GREEK SMALL LETTER SIGMA}"

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from hardplus._core.errors import InputError
-from hardplus._core.model import RBM
 from hardplus._formats.libraries.arrays import arrays_at, dense, has_keys, stays_sparse, transposed
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 from hardplus._formats.source import MAX_UNPACKED_BYTES, Source
+from hardplus._model import RBM
 
 _VARIABLES = ("vishid", "visbiases", "hidbiases")
 # Their scripts for deep networks save each layer under names of its own.

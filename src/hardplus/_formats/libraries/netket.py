@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from hardplus._core.arrays import Floats, as_floats
+from hardplus._core.arrays import Floats
 from hardplus._core.errors import InputError
-from hardplus._core.extras import require
-from hardplus._core.model import RBM
 from hardplus._formats.libraries.arrays import dense, has_keys, stored
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 from hardplus._formats.libraries.hilbert import restricted, space_of
 from hardplus._formats.libraries.pairwise import Pairwise
 from hardplus._formats.libraries.sums import LN2_ERROR, LN2_PARTS, scaled, total
 from hardplus._formats.source import Source
+from hardplus._model import RBM
+from hardplus._support.arguments import as_floats, require
 
 _MEANINGS = {
     "psi": "exp(g) is NetKet's psi. NetKet samples psi squared, which is exp(2g)",

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.errors import InputError
-from hardplus._core.model import RBM
 from hardplus._formats.libraries.arrays import arrays_at, exported_tensors, has_keys
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 from hardplus._formats.model_file import SPARSE_PARTS, sparse_weights
 from hardplus._formats.numpy_files import is_npz, read_npy, unzip
 from hardplus._formats.source import Source
+from hardplus._model import RBM
 
 _PARAMETERS = ("weights", "visible_bias", "hidden_bias")
 _SPARSE_PARAMETERS = (*SPARSE_PARTS, *_PARAMETERS[1:])

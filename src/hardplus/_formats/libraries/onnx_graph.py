@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.errors import InputError
-from hardplus._core.extras import require
-from hardplus._core.model import RBM
 from hardplus._formats.libraries.arrays import exported_tensors, stays_sparse
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 from hardplus._formats.model_file import assembled, header_of, parse_header
 from hardplus._formats.source import Source
+from hardplus._model import RBM
+from hardplus._support.arguments import require
 
 # onnxruntime refuses the newest opset.
 _OPSET, _IR_VERSION = 17, 8

@@ -11,9 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from hardplus._core.arrays import Floats, Ints
-from hardplus._core.model import RBM, Activation, DType
-from hardplus._core.storage import check_size, is_sparse_better
 from hardplus._formats.libraries.sums import scaled, sums, total
+from hardplus._model import RBM, DType, check_size, is_sparse_better
 
 
 class Pairwise(NamedTuple):
@@ -63,7 +62,7 @@ class Pairwise(NamedTuple):
         return self._replace(constant=float(constant), error=total([self.error, error, rounding]))
 
     def model(
-        self, visible: Ints, activation: Activation = "softplus", names: Sequence[str] | None = None
+        self, visible: Ints, activation: str = "softplus", names: Sequence[str] | None = None
     ) -> tuple[RBM, float]:
         """Take these bits, in this order, as the visible layer. Each edge with a coupling must have one end in it."""
         hidden = np.delete(np.arange(len(self.fields)), visible)

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.errors import InputError
-from hardplus._core.extras import require
-from hardplus._core.model import RBM
 from hardplus._formats.libraries import rbms_archive
 from hardplus._formats.libraries.arrays import arrays_at, dense, has_keys, stored
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
@@ -19,6 +17,8 @@ from hardplus._formats.libraries.npz import Members
 from hardplus._formats.libraries.pairwise import Pairwise
 from hardplus._formats.libraries.rbms_archive import BERNOULLI, PARAMETERS, REFUSED, checked_type
 from hardplus._formats.source import Source
+from hardplus._model import RBM
+from hardplus._support.arguments import require
 
 _CHAINS = 16
 # Reading may take this long, and one second more for each 10 MB.

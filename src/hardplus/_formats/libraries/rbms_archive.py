@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.errors import InputError
-from hardplus._core.extras import require
-from hardplus._core.wording import listed, quoted
 from hardplus._formats.source import MAX_UNPACKED_BYTES
+from hardplus._support.arguments import require
+from hardplus._support.wording import listed, quoted
 
 BERNOULLI, ISING = "BBRBM", "IIRBM"
 PARAMETERS = ("weight_matrix", "vbias", "hbias")

@@ -8,8 +8,8 @@ from scipy.sparse.csgraph import connected_components
 
 from hardplus._core.arrays import Ints
 from hardplus._core.errors import InputError
-from hardplus._core.wording import counted, listed, quoted
 from hardplus._formats.libraries.pairwise import Pairwise
+from hardplus._support.wording import counted, listed, quoted
 
 
 def visible_side(graph: Pairwise, labels: Sequence[Hashable], chosen: Sequence[Hashable] | None) -> Ints:

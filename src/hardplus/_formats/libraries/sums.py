@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from hardplus._core.arrays import Floats, Ints
 from hardplus._core.errors import LimitError
-from hardplus._core.limbs import rounded_sum
-from hardplus._core.model import DType
+from hardplus._model import DType
+from hardplus._support.numerics import rounded_sum
 
 # ln 2 as two floats, whose sum is off by less than LN2_ERROR.
 LN2_PARTS, LN2_ERROR = (0.6931471805599453, 2.3190468138462996e-17), 1e-33

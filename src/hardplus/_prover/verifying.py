@@ -1,0 +1,149 @@
+"""Tries the ways to decide a statement, the cheapest first."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from hardplus._checker.bounds import InvalidStepError, Proof, check_operands
+from hardplus._checker.chains import as_target
+from hardplus._checker.enumeration import BLOCK_STATES, AllStates
+from hardplus._checker.verdict import Statement, Verdict, check
+from hardplus._core.arrays import Bits
+from hardplus._core.claim import Claim
+from hardplus._core.graph import FactorGraph
+from hardplus._core.terms import Ridge
+from hardplus._model import RBM, as_rbm
+from hardplus._prover.certificates import certified_proof, certified_witness
+from hardplus._prover.counterexamples import refute_by_forbidden_mass, refute_by_search, scan
+from hardplus._prover.restatements import by_levels, comparisons, sign_comparisons
+from hardplus._support.budget import Progress
+from hardplus._support.display import Displayed
+
+# Every state is visited up to so many variables, and beyond them up to so many states times units.
+_ALWAYS_VISITED, _MAX_VISITED_TERMS = 24, 1 << 32
+# Up to this many states times units, a visit is quick, and gives the true error.
+_QUICK_TERMS = 1 << 24
+_ANY_ERROR = Claim("eps", 2.0**1022)
+
+
+@dataclass(frozen=True)
+class Verification(Verdict, Displayed):
+    """The checker's answer.
+
+    Attributes:
+        verdict: "proved", "refuted" or "unknown".
+        reason: how that was reached, in a sentence.
+        error_bound: under eps, a proven bound on both the error and the forbidden probability.
+        margin: under a margin claim, the proven margin.
+        conditional: whether `error_bound` assumes that some state is allowed.
+        counterexample: a state of the model that breaks the claim. None if only the forbidden mass is too large.
+        least_error: if refuted, the error, the forbidden probability or the shortfall of the margin is at least this.
+        warnings: where the target may not have been read, or matched with the model, as it was meant.
+    """
+
+    warnings: tuple[str, ...] = ()
+
+
+def by_certificate(statement: Statement) -> Verdict:
+    model = as_rbm(statement.model)
+    try:
+        check_operands(model, statement.target)
+        proof = certified_proof(model, statement.claimed_target)
+    except InvalidStepError as error:
+        return Verdict("unknown", f"the certificate is of no use: {error}")
+    return check(statement, proof, certified_witness(model))
+
+
+def decide(statement: Statement, find_witness: Callable[[], Bits | None], progress: Progress | None = None) -> Verdict:
+    """Decide by every means. `find_witness` is asked for an allowed state where one would help."""
+    try:
+        check_operands(statement.model, statement.target)
+        found = _by_structure(statement)
+        if found.verdict == "proved" and not found.conditional:
+            return found
+        model = statement.model
+        if model.visible <= _ALWAYS_VISITED or (model.hidden + 32) << min(model.visible, 64) <= _MAX_VISITED_TERMS:
+            visited = by_visiting(statement, progress)
+            return found if visited.verdict == "unknown" and found.verdict != "unknown" else visited
+        return _by_searching(statement, found, find_witness())
+    except InvalidStepError as error:
+        return Verdict("unknown", str(error))
+
+
+def by_visiting(statement: Statement, progress: Progress | None = None) -> Verdict:
+    visited = None
+    if 1 << statement.model.visible > BLOCK_STATES:
+        # As a rule a few states refute, or floats prove, and either spares a second pass.
+        if isinstance(found := scan(statement, sample=True), Verdict):
+            return found
+        if (visited := check(statement, AllStates(progress=progress))).verdict == "proved":
+            return visited
+    if isinstance(found := scan(statement), Verdict):
+        return found
+    return visited if visited and not found else check(statement, AllStates(found, progress))
+
+
+def proven_distance(model: RBM, source: RBM) -> float:
+    """Return a proven bound on how far a model's g is from another's, in any state, or else infinity."""
+    statement, least = Statement(model, as_target(source), _ANY_ERROR), math.inf
+    for proof in comparisons(model, source, thorough=False):
+        least = min(least, _error_of(check(statement, proof)))
+        if not least:
+            return least
+    if (model.hidden + source.hidden + 32) << min(model.visible, 64) <= _QUICK_TERMS:
+        least = min(least, proven_error(model, statement.target))
+    return least
+
+
+def proven_error(model: RBM, target: FactorGraph, proof: Proof | None = None) -> float:
+    """Return the error that a proof shows, or else a visit to every state."""
+    statement = Statement(model, target, _ANY_ERROR)
+    if proof is None:
+        doubtful = scan(statement)
+        proof = AllStates(() if isinstance(doubtful, Verdict) else doubtful)
+    return _error_of(check(statement, proof))
+
+
+def _error_of(verdict: Verdict) -> float:
+    return verdict.error_bound if verdict.verdict == "proved" and verdict.error_bound is not None else math.inf
+
+
+def _by_structure(statement: Statement) -> Verdict:
+    """Return the first verdict that decides, or else the best attempt."""
+    best = by_certificate(statement)
+    for proof in _uncertified_proofs(statement) if best.verdict == "unknown" else ():
+        verdict = check(statement, proof)
+        if verdict.verdict != "unknown":
+            return verdict
+        if verdict.error_bound is not None and verdict.error_bound < (best.error_bound or math.inf):
+            best = verdict
+    return best
+
+
+def _uncertified_proofs(statement: Statement) -> Iterator[Proof]:
+    model, target = as_rbm(statement.model), statement.target
+    if (term := target.model_term) is not None:
+        if term.by_sign == (statement.claim.kind == "margin"):
+            yield from (sign_comparisons if term.by_sign else comparisons)(model, as_rbm(term.model))
+    elif _is_symmetric(target) and model.visible > _ALWAYS_VISITED and (proof := by_levels(model)):
+        yield proof
+
+
+def _is_symmetric(target: FactorGraph) -> bool:
+    match target.terms:
+        case [Ridge(cubes)]:
+            return cubes.are_variables and len(cubes) == target.visible
+    return False
+
+
+def _by_searching(statement: Statement, found: Verdict, witness: Bits | None) -> Verdict:
+    model = as_rbm(statement.model)
+    if found.verdict == "proved":
+        # It is conditional, and a witness would settle that.
+        return found if witness is None else check(statement, certified_proof(model, statement.claimed_target), witness)
+    starts = [state for state in (certified_witness(model), witness) if state is not None]
+    refuted = refute_by_search(statement, starts) or (found if found.verdict == "refuted" else None)
+    if refuted := refuted or refute_by_forbidden_mass(statement):
+        return refuted
+    reason = f"{found.reason}; 2^{model.visible} states are too many to visit; a search found no counterexample"
+    return replace(found, reason=reason)

@@ -1,0 +1,145 @@
+"""Checks on the numbers, arrays and choices that callers pass, and on the extras that they have installed."""
+
+import importlib
+import secrets
+import sys
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hardplus._core.arrays import Bits, Floats, read_only
+from hardplus._core.claim import Claim
+from hardplus._core.errors import InputError
+
+DEFAULT_EPS = 1e-3
+BIT_SPELLINGS = {"0": 0, "1": 1, "false": 0, "true": 1}
+
+Seed = int | np.random.Generator | None
+
+
+def positive(value: object, name: str) -> float:
+    """Return an argument that has to be a positive, finite float64."""
+    # NumPy would cast the largest float64 to the scalar's own type, and warn of the overflow.
+    if isinstance(value, Real) and (as_builtin := getattr(value, "item", None)):
+        value = as_builtin()
+    if isinstance(value, bool) or not isinstance(value, Real) or value <= 0 or not value <= sys.float_info.max:
+        raise InputError(f"{name} must be a positive, finite number, not {value!r}")
+    if float(value) != value:
+        raise InputError(f"{name} must be a number that float64 stores exactly, not {value!r}")
+    return float(value)
+
+
+def whole_number(value: object, name: str, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def as_seed(seed: Seed) -> int:
+    """Return the number that decides a run: the one given, the next of a generator, or for None a fresh one."""
+    if seed is None:
+        # No more bits than a reader of JSON is sure to keep.
+        return secrets.randbits(53)
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(1 << 63))
+    return whole_number(seed, "seed", 0)
+
+
+def check_choice(value: str, name: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    """Return a module of one of the package's extras, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(f"{purpose} needs {module.partition('.')[0]}: pip install 'hardplus[{extra}]'") from error
+
+
+def as_claim(eps: float | None, margin: float | None) -> Claim:
+    if margin is None:
+        return Claim("eps", positive(DEFAULT_EPS if eps is None else eps, "eps"))
+    if eps is not None:
+        raise InputError("give eps or margin, not both")
+    return Claim("margin", positive(margin, "margin"))
+
+
+def as_floats(values: ArrayLike, name: str, *, allow_forbidden: bool = False) -> Floats:
+    """Return a read-only float64 copy of exactly these numbers, all finite or, if allowed, -inf."""
+    given = _as_numbers(values, name)
+    with np.errstate(over="ignore", invalid="ignore"):
+        floats = np.array(given, dtype=np.float64, order="C")
+        # A proof is about the numbers as given, so a cast must not change them.
+        changed = given.dtype != np.float64 and bool(np.any(floats.astype(given.dtype) != given))
+    if not isinstance(values, np.ndarray) and np.any(np.abs(floats) >= 2.0**53):
+        # Beside floats in a list, a large integer was rounded before it got here.
+        changed |= bool(np.any(np.array(values, dtype=object) != floats.astype(object)))
+    bad = ~np.isfinite(floats)
+    if allow_forbidden:
+        bad &= floats != -np.inf
+    if bad.any():
+        where = np.argwhere(bad)[0].tolist()
+        raise InputError(f"{name} holds {floats[bad][0]}" + (f" at index {where}" if where else ""))
+    if changed:
+        raise InputError(f"{name} holds numbers that float64 cannot store exactly")
+    return read_only(floats)
+
+
+def as_states(values: ArrayLike, visible: int) -> Bits:
+    """Return one state, shape (visible,), or several, shape (rows, visible), as checked bits."""
+    given = _as_numbers(values, "the data")
+    if given.ndim not in (1, 2):
+        raise InputError(f"the data must be rows of bits, but has shape {given.shape}")
+    if given.shape[-1] != visible:
+        raise InputError(f"the data has {given.shape[-1]} columns, but the model has {visible} visible units")
+    bad = np.atleast_2d((given != 0) & (given != 1))
+    if bad.any():
+        row, column = np.argwhere(bad)[0]
+        value = np.atleast_2d(given)[row, column]
+        raise InputError(f"the data must be 0 or 1, but row {row + 1}, column {column + 1} holds {value}")
+    return given.astype(np.uint8)
+
+
+def as_rows(values: ArrayLike, visible: int | None = None) -> Bits:
+    """Return at least one row of bits or of spins, shape (rows, visible), as checked bits."""
+    rows = _as_numbers(values, "the data")
+    if rows.ndim != 2:
+        raise InputError(f"the data must be rows of bits, but has shape {rows.shape}")
+    if not len(rows):
+        raise InputError("there are no rows of bits")
+    is_spins = rows.dtype.kind in "if" and bool(np.all(np.abs(rows) == 1))
+    return as_states(rows > 0 if is_spins else rows, rows.shape[1] if visible is None else visible)
+
+
+def indices_fit(indices: NDArray[Any], starts: NDArray[Any], size: int) -> bool:
+    """Whether a compressed sparse matrix points only at its own entries, and at positions below `size`.
+
+    SciPy's routines trust this, and its own check skips the pointers of a matrix that has no entries.
+    """
+    in_order = starts[0] == 0 and starts[-1] <= len(indices) and np.all(starts[1:] >= starts[:-1])
+    return bool(in_order and np.all((indices >= 0) & (indices < size)))
+
+
+def check_unmasked(values: object, name: str) -> None:
+    """Refuse masked entries, which a conversion to an array would replace with whatever lies under the mask."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries, and missing values are not supported: fill them in or drop them")
+    if isinstance(values, list | tuple) and values and isinstance(values[0], list | tuple | np.ndarray):
+        for row in values:
+            check_unmasked(row, name)
+
+
+def _as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} is not a rectangular array") from error
+    check_unmasked(values, name)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    return array

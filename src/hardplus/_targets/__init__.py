@@ -1,0 +1,1 @@
+"""Builds targets from exact numbers, and tabulates them."""
