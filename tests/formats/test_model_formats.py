@@ -250,6 +250,14 @@ def test_a_sparse_model_is_kept_sparse_or_refused_before_it_is_filled(tmp_path, 
             hardplus.export(model, name)
 
 
+@pytest.mark.parametrize(("name", "key"), [("npz", "weights"), ("mat", "vishid")])
+def test_exported_arrays_hold_the_weights_in_full(name, key):
+    with pytest.warns(UserWarning, match="about 18 MB"):
+        weights = hardplus.export(diagonal_model(2100), name, dtype="float32").value[key]
+    assert (type(weights), weights.dtype) == (np.ndarray, np.float32)
+    assert np.array_equal(weights, np.eye(2101, 2100))
+
+
 def test_the_size_of_a_sparse_model_in_full_is_said_first_and_once(cli, tmp_path):
     hardplus.save(diagonal_model(2100), "m")
     with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="about 35 MB"):

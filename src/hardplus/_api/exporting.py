@@ -40,4 +40,5 @@ def export(
     models.check_choices(choices, read_as, row)
     rounded = convert(reading.model, dtype=dtype)
     rounding = Reading(rounded.model, rounded.error_bound, warnings=rounded.warnings)
-    return models.after(models.after(models.build(rounded.model, row, choices), rounding, rounded.lost), reading)
+    built = models.build(rounded.model, row, choices, for_file=False)
+    return models.after(models.after(built, rounding, rounded.lost), reading)

@@ -13,7 +13,7 @@ import numpy as np
 from hardplus._core.errors import ConventionWarning, InputError
 from hardplus._formats.atomic import check_writable, write_atomically
 from hardplus._formats.blame import blaming
-from hardplus._formats.libraries.arrays import SPARSE_ADVICE, check_dense_size, stays_sparse
+from hardplus._formats.libraries.arrays import SPARSE_ADVICE, check_dense_size, in_full, stays_sparse
 from hardplus._formats.libraries.codec import Choices, Codec, Reading
 from hardplus._formats.libraries.npz import pickle_refusal
 from hardplus._formats.libraries.sums import total
@@ -145,13 +145,15 @@ def announced(reading: Reading) -> Reading:
     return reading
 
 
-def build(model: RBM, row: Format, choices: Choices) -> Export:
+def build(model: RBM, row: Format, choices: Choices, *, for_file: bool = True) -> Export:
     check_activation(model.activation, row)
     cautions = [_NOT_FOR_OPTIMISING] * (row.is_pairwise and model.activation == "softplus")
-    if stays_sparse(model) and "sparsity" not in row.keeps:
+    # Callers take the weights out of these two dicts as one full array, so only their files are sparse.
+    if stays_sparse(model) and ("sparsity" not in row.keeps or (not for_file and row.name in ("npz", "mat"))):
         cautions.append(_size_warning(model, row))
         # Said now, while the user can still stop it.
         warnings.warn(cautions[-1], stacklevel=3)
+        model = in_full(model) if "sparsity" in row.keeps else model
     value, offset, error, notes = _codec(row).build(model, choices)
     losses = {
         "offset": offset,
@@ -230,7 +232,7 @@ def is_model_suffix(suffix: str) -> bool:
 def _size_warning(model: RBM, row: Format) -> str:
     check_dense_size(model)
     megabytes = model.visible * model.hidden * np.dtype(model.dtype).itemsize / 1e6
-    return f"the format {row.name} holds every zero of this sparse model, about {megabytes:,.0f} MB; {SPARSE_ADVICE}"
+    return f"this {row.name} export holds every zero of this sparse model, about {megabytes:,.0f} MB; {SPARSE_ADVICE}"
 
 
 def _codec(row: Format) -> Codec:

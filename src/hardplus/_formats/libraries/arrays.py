@@ -13,7 +13,7 @@ from hardplus._formats.model_file import tensors_of
 from hardplus._model import RBM, check_size, is_sparse_better
 from hardplus._support.wording import listed
 
-SPARSE_ADVICE = f"{', '.join(row.name for row in FORMATS.values() if 'sparsity' in row.keeps)} keep weights sparse"
+SPARSE_ADVICE = f"{', '.join(row.name for row in FORMATS.values() if 'sparsity' in row.keeps)} files stay sparse"
 
 
 def stays_sparse(model: RBM) -> bool:
@@ -29,6 +29,11 @@ def dense(model: RBM) -> Floats:
     """Return a new array of the weights, in the model's type, unless a sparse matrix would become too large."""
     check_dense_size(model)
     return stored(model, model.dense_weights())
+
+
+def in_full(model: RBM) -> RBM:
+    fields: dict[str, Any] = vars(model) | {"weights": model.dense_weights()}
+    return RBM(**fields)
 
 
 def exported_tensors(model: RBM) -> dict[str, Any]:
