@@ -101,8 +101,8 @@ def test_a_bad_destination_is_refused(cli, output, cause):
 
 
 def test_a_fault_of_ours_does_not_exit_as_refuted(cli, monkeypatch):
-    monkeypatch.setattr("hardplus._api.questions.check", None)
     hardplus.compile("parity:3", output="m")
+    monkeypatch.setattr("hardplus._prover.verifying.check", None)
     assert cli("verify", "m", "parity:3").code == 70
 
 

@@ -18,7 +18,7 @@ import pytest
 from problems import HOSTILE_NAMES, random_model
 
 import hardplus
-from hardplus._cli.commands import commands
+from hardplus._cli import commands
 
 COMMAND = [sys.executable, "-m", "hardplus"]
 TERMINAL = os.environ | {"TERM": "xterm", "TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1"}
@@ -235,9 +235,14 @@ def test_json_without_a_standard_output_is_one_error():
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
-def test_a_full_disk_is_one_error():
-    with Path("/dev/full").open("w") as full, started([*COMMAND, "--version"], stdout=full) as job:
-        assert ending(job) == (None, "error: cannot write the output: No space left on device\n", 2)
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [("--version", "cannot write the output"), ("convert m -o /dev/stdout --json", "/dev/stdout: cannot write it")],
+)
+def test_a_full_disk_is_one_error(arguments, cause):
+    hardplus.save(random_model(np.random.default_rng(0), 3, 2), "m")
+    with Path("/dev/full").open("w") as full, started([*COMMAND, *arguments.split()], stdout=full) as job:
+        assert ending(job) == (None, f"error: {cause}: No space left on device\n", 2)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import click
 import hardplus
 from hardplus._cli.options import claim_options, json_option
 from hardplus._cli.output import print_result
-from hardplus._cli.progress import progress_bar
 from hardplus._cli.targets import TARGET_HELP, takes_target
+from hardplus._cli.terminal import progress_bar
 
 
 @click.command("bound", epilog=TARGET_HELP)

@@ -8,10 +8,9 @@ import click
 
 import hardplus
 from hardplus._cli.options import claim_options, json_option
-from hardplus._cli.output import print_result
-from hardplus._cli.progress import progress_bar
-from hardplus._cli.rows import mixing_fields, mixing_rows, model_rows, proof_rows
+from hardplus._cli.output import mixing_fields, mixing_rows, model_rows, print_result, proof_rows
 from hardplus._cli.targets import TARGET_HELP, takes_target
+from hardplus._cli.terminal import progress_bar
 from hardplus._support.wording import counted
 
 _HUGE_WEIGHT = 1e6

@@ -6,9 +6,8 @@ import click
 
 import hardplus
 from hardplus._cli.options import json_option
-from hardplus._cli.output import print_result
-from hardplus._cli.progress import progress_bar
-from hardplus._cli.rows import model_rows
+from hardplus._cli.output import model_rows, print_result
+from hardplus._cli.terminal import progress_bar
 from hardplus._formats.libraries.table import FORMATS
 from hardplus._support.wording import printable, shortened
 

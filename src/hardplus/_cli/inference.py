@@ -17,7 +17,7 @@ from hardplus._cli.options import (
     together,
 )
 from hardplus._cli.output import print_result
-from hardplus._cli.progress import progress_bar
+from hardplus._cli.terminal import progress_bar
 from hardplus._support.wording import shortened
 
 _EXACT_METHODS = "auto|enumerate|eliminate|symmetric"

@@ -6,9 +6,8 @@ import click
 
 import hardplus
 from hardplus._cli.options import json_option
-from hardplus._cli.output import print_result
-from hardplus._cli.progress import progress_bar
-from hardplus._cli.rows import mixing_fields, mixing_rows, model_rows
+from hardplus._cli.output import mixing_fields, mixing_rows, model_rows, print_result
+from hardplus._cli.terminal import progress_bar
 
 _SHOWN_COUPLINGS = 40
 

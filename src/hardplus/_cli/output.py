@@ -3,6 +3,8 @@
 import errno
 import io
 import json
+import math
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -10,9 +12,10 @@ from typing import cast
 
 import click
 
-from hardplus._support.wording import printable
+import hardplus
+from hardplus._support.wording import printable, shortened
 
-BAD_INPUT, NOT_FOUND, INTERNAL_ERROR, INTERRUPTED, CLOSED_PIPE = 2, 3, 70, 130, 141
+BAD_INPUT, NOT_FOUND = 2, 3
 EXIT_CODES = {"proved": 0, "refuted": 1, "unknown": NOT_FOUND}
 
 # A warning may be given while the work goes on, and stand in its result as well.
@@ -62,7 +65,17 @@ def print_result(as_json: bool, fields: Mapping[str, object], summary: Mapping[s
 def print_error(message: str, as_json: bool, **fields: object) -> None:
     click.echo(f"error: {printable(message)}", err=True)
     if as_json:
-        click.echo(json.dumps({"error": message, **fields}))
+        try:
+            click.echo(json.dumps({"error": message, **fields}))
+        except OSError:
+            # The error may have been about this very stream, and one is enough.
+            discard_output()
+
+
+def discard_output() -> None:
+    """Python flushes the standard streams once more on its way out, and would complain again of one that failed."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def print_warning(message: str) -> None:
@@ -71,3 +84,31 @@ def print_warning(message: str) -> None:
     _warned.add(message)
     # Not click.echo: a progress bar can keep clear only of what goes through sys.stderr.
     print(f"warning: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def model_rows(model: "hardplus.RBM | hardplus.Inspection") -> dict[str, object]:
+    return {
+        "units": f"{model.visible} visible, {model.hidden} hidden ({model.activation})",
+        "largest weight": f"{model.max_weight:.6g}",
+    }
+
+
+def proof_rows(result: "hardplus.Compilation | hardplus.Verification") -> dict[str, object]:
+    is_proved = result.verdict == "proved"
+    condition = ", conditional on some state being allowed (none is known)" * (is_proved and result.conditional)
+    return {
+        "verdict": result.verdict + condition,
+        "proven error": shortened(result.error_bound, upward=True) if is_proved else None,
+        "proven margin": shortened(result.margin, upward=False),
+    }
+
+
+def mixing_rows(sweeps: float | None) -> dict[str, object]:
+    if sweeps is None:
+        return {}
+    return {"relaxation time": f"{f'{sweeps:.4g}' if math.isfinite(sweeps) else 'over 1e250'} sweeps of block Gibbs"}
+
+
+def mixing_fields(sweeps: float | None) -> dict[str, object]:
+    """JSON has no infinity, so a time too long to compute is null."""
+    return {} if sweeps is None else {"relaxation_time": sweeps if math.isfinite(sweeps) else None}

@@ -8,7 +8,7 @@ import click
 import hardplus
 from hardplus._cli.options import cluster_options, device_option, given_option, json_option, seed_option, threads_option
 from hardplus._cli.output import print_result
-from hardplus._cli.progress import progress_bar
+from hardplus._cli.terminal import progress_bar
 
 
 @click.command("sample")

@@ -1,5 +1,6 @@
-"""The verify command."""
+"""The commands that check a model against a target: verify and report."""
 
+import re
 from dataclasses import asdict
 from typing import Any
 
@@ -7,10 +8,9 @@ import click
 
 import hardplus
 from hardplus._cli.options import claim_options, json_option
-from hardplus._cli.output import EXIT_CODES, print_result
-from hardplus._cli.progress import progress_bar
-from hardplus._cli.rows import proof_rows
+from hardplus._cli.output import EXIT_CODES, print_result, proof_rows
 from hardplus._cli.targets import TARGET_HELP, takes_target
+from hardplus._cli.terminal import progress_bar
 
 
 @click.command("verify", epilog=TARGET_HELP)
@@ -32,3 +32,45 @@ def verify_command(model: str, target: "str | hardplus.Target", as_json: bool, *
     grounds = "by" if result.verdict == "proved" else "because"
     print_result(as_json, asdict(result), {**proof_rows(result), grounds: result.reason, "counterexample": state})
     return EXIT_CODES[result.verdict]
+
+
+def _image_shape(_context: click.Context, _option: click.Parameter, text: str) -> tuple[int, int] | str | None:
+    if sides := re.fullmatch(r"([0-9]{1,9})[x,]([0-9]{1,9})", text):
+        return int(sides[1]), int(sides[2])
+    if text not in ("auto", "none"):
+        raise click.BadParameter(f"expected rows and columns such as 28x28, auto or none, not {text!r}.")
+    return None if text == "none" else text
+
+
+@click.command("report", epilog=TARGET_HELP)
+@click.argument("model")
+@takes_target(required=False)
+@click.option("-o", "--output", required=True, metavar="FILE.html", help="The page to write.")
+@claim_options
+@click.option(
+    "--image-shape",
+    default="auto",
+    callback=_image_shape,
+    metavar="ROWSxCOLUMNS|auto|none",
+    help="Draw each hidden unit's weights as an image.  [default: auto]",
+)
+@click.option("--seed", type=int, default=0, help="For the chains that show the mixing.  [default: 0]")
+@json_option
+def report_command(
+    model: str, target: "str | hardplus.Target | None", output: str, as_json: bool, **options: Any
+) -> None:
+    """Write a page with pictures about MODEL, and how it meets TARGET.
+
+    The exit code is 0 once the page is written, whatever verdict is on it.
+
+    \b
+    Examples:
+      hardplus report parity.safetensors parity:64 --eps 1e-6 -o parity.html
+      hardplus report trained.npz -o trained.html
+    """
+    with progress_bar("Reporting") as progress:
+        result = hardplus.report(model, target, output=output, progress=progress, **options)
+    checked = result.verification
+    fields = {"verdict": None} if checked is None else {**asdict(checked), "lower_bound": result.lower_bound}
+    summary = {"verdict": "none, as no target was given"} if checked is None else proof_rows(checked)
+    print_result(as_json, {**fields, "path": output}, {**summary, "written to": output})
