@@ -178,7 +178,7 @@ def test_evidence_overrules_a_dont_care(write):
     [
         ("x3=1", "names 'x3'"),
         ("x1=2", "0 or 1"),
-        ("x1=1,x1=0", "both values"),
+        ("x1=1,x1=0", "both 0 and 1"),
         ({"x1": 0.5}, "0 or 1"),
         (b"1 2 0", "line 1: there is no variable 2"),
         (b"1\n0 2", "line 2: variable 0 is binary"),

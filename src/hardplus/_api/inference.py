@@ -13,7 +13,6 @@ from hardplus._core.arrays import Bits, Floats, read_only
 from hardplus._core.errors import InputError
 from hardplus._exact.conditioning import Conditioned, condition
 from hardplus._exact.executors import open_executor
-from hardplus._exact.given import Given
 from hardplus._exact.partials import Partial
 from hardplus._exact.planning import Plan
 from hardplus._exact.queries import check_rounding, layer_values, log_terms
@@ -21,6 +20,7 @@ from hardplus._formats.data import read_data
 from hardplus._formats.source import PathLike
 from hardplus._model import RBM
 from hardplus._support.arguments import Seed, as_seed, as_states
+from hardplus._support.assignments import Given
 from hardplus._support.budget import Progress
 from hardplus._support.display import Displayed
 from hardplus._support.numerics import rounded_sum

@@ -14,7 +14,6 @@ from hardplus._core.errors import InputError, LimitError
 from hardplus._exact.conditioning import Conditioned, condition
 from hardplus._exact.drawing import draw
 from hardplus._exact.executors import open_executor
-from hardplus._exact.given import Given
 from hardplus._exact.gpu import DEVICES, GIBBS_CAPABILITY, require_gpu
 from hardplus._exact.planning import plan
 from hardplus._exact.queries import check_probabilities
@@ -23,6 +22,7 @@ from hardplus._formats.samples import SampleWriter, check_destination
 from hardplus._formats.source import PathLike
 from hardplus._model import RBM
 from hardplus._support.arguments import Seed, as_seed, as_states, check_choice, whole_number
+from hardplus._support.assignments import Given
 from hardplus._support.budget import Progress
 from hardplus._support.display import Displayed
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from hardplus._core.arrays import Bits, Floats, Ints
-from hardplus._exact.given import Given, read_given
 from hardplus._model import RBM
+from hardplus._support.assignments import Given, read_given
 from hardplus._support.numerics import rounded_sum
 
 

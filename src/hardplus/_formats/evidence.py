@@ -1,7 +1,6 @@
 """Evidence: values that some of a target's variables are known to have."""
 
 import os
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +15,8 @@ from hardplus._formats.blame import blaming
 from hardplus._formats.numerals import MAX_COUNT, read_count
 from hardplus._formats.source import COMPRESSED, PathLike, Source, read_source
 from hardplus._formats.uai import Words
-from hardplus._support.arguments import BIT_SPELLINGS
-from hardplus._support.wording import listed, quoted
+from hardplus._support.assignments import read_given
+from hardplus._support.wording import listed
 from hardplus._targets.target import Target
 
 Evidence = PathLike | Mapping[str, int] | None
@@ -41,33 +40,17 @@ def given_evidence(target: Target, evidence: Evidence) -> Target:
     if evidence is None or (isinstance(evidence, str) and evidence.lower() == "none"):
         return target
     origin = ""
-    if isinstance(evidence, Mapping):
-        literals = _named(target, list(evidence.items()))
-    elif isinstance(evidence, str) and "=" in evidence and not os.path.lexists(evidence):
-        pairs = [item.rpartition("=") for item in evidence.replace(";", ",").split(",") if item.strip()]
-        literals = _named(
-            target, [(name.strip(), BIT_SPELLINGS.get(text.strip().lower(), text)) for name, _, text in pairs]
-        )
+    if isinstance(evidence, Mapping) or (
+        isinstance(evidence, str) and "=" in evidence and not os.path.lexists(evidence)
+    ):
+        bits = read_given(evidence, target.names, "the evidence", "variable")
+        literals = [position + 1 if bit else -position - 1 for position, bit in bits.items()]
     else:
         source = read_source(evidence, _MAX_BYTES)
         with blaming(source.name):
             literals = _read_file(source, target.visible)
         origin = f" from {Path(source.name).name}"
     return _forbidding_others(target, literals, origin) if literals else target
-
-
-def _named(target: Target, pairs: list[tuple[str, object]]) -> list[int]:
-    numbers = {unicodedata.normalize("NFC", name): number for number, name in enumerate(target.names, start=1)}
-    literals = []
-    for name, value in pairs:
-        if (number := numbers.get(unicodedata.normalize("NFC", str(name)))) is None:
-            raise InputError(f"the evidence names {quoted(str(name))}, but the variables are {listed(target.names)}")
-        if np.ndim(value) or value not in (0, 1):  # type: ignore[arg-type]
-            raise InputError(f"the evidence for {name} must be 0 or 1, not {value!r}")
-        literals.append(number if value else -number)
-    if both := set(literals) & {-literal for literal in literals}:
-        raise InputError(f"the evidence gives {target.names[max(both) - 1]} both values")
-    return literals
 
 
 def _read_file(source: Source, visible: int) -> list[int]:
