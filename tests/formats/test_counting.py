@@ -10,7 +10,7 @@ from meanings import assert_means, ln
 from problems import dimacs, random_cubes
 
 from hardplus import InputError, load_target
-from hardplus._formats import projection
+from hardplus._targets import projection
 from hardplus._targets.tables import tabulate
 
 # The clause "x1 or x2", where x1 weighs 3/10 against 7/10, x2 weighs 1 either way and x3 weighs 1/2 either way.

@@ -264,7 +264,7 @@ def test_no_format_passes_for_another(write):
 def test_a_model_is_a_target_whatever_its_name(tmp_path):
     model = random_model(np.random.default_rng(0), 3, 2)
     hardplus.save(model, tmp_path / "saved")
-    assert tabulate(load_target(tmp_path / "saved")) == pytest.approx(oracle.log_weights(model))
+    assert tabulate(load_target(tmp_path / "saved")._graph) == pytest.approx(oracle.log_weights(model))
 
 
 @pytest.mark.parametrize(

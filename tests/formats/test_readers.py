@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+from dataclasses import replace
 
 import numpy as np
 import oracle
@@ -154,7 +155,7 @@ ROWS = [[1, 0, 0], [1, 1, 0]]
     ],
 )
 def test_the_same_data_however_it_is_saved(write, text):
-    assert hardplus.score(MODEL, write(text)) == hardplus.score(MODEL, ROWS)
+    assert replace(hardplus.score(MODEL, write(text)), warnings=()) == hardplus.score(MODEL, ROWS)
 
 
 @pytest.mark.parametrize("rows", [np.array(ROWS, bool), np.array(ROWS, np.float32), 2 * np.array(ROWS) - 1])

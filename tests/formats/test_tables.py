@@ -208,3 +208,11 @@ def test_a_header_that_half_matches_a_model_is_not_read_by_position(write):
 def test_a_workbook_gets_advice(write):
     with pytest.raises(InputError, match="save the sheet as CSV"):
         load_target(write(b"PK\3\4\0\0\0\0", "data.xlsx"))
+
+
+def test_score_repeats_how_a_sheet_may_have_been_misread(cli, write):
+    hardplus.save(hardplus.RBM(np.ones((2, 1)), [0, 0], [0]), "m")
+    doubtful, clear = write("0,1\n1,1\n", "doubtful.csv"), write("1,1\n0,1\n", "clear.csv")
+    assert "pandas' header" in cli("score", "m", doubtful).err
+    assert cli("score", "m", doubtful, "--json").json["warnings"] == list(hardplus.score("m", doubtful).warnings)
+    assert hardplus.score("m", clear).warnings == ()

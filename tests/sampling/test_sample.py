@@ -222,7 +222,7 @@ def test_files_read_back_as_data(tmp_path, suffix, count, names):
     model = hardplus.RBM(np.zeros((len(names), 1)), np.zeros(len(names)), [0], names=names)
     path = tmp_path / f"samples.{suffix}"
     result = hardplus.sample(model, count, output=path, seed=0)
-    assert np.array_equal(read_data(path, names), result.states)
+    assert np.array_equal(read_data(path, names)[0], result.states)
     if suffix != "npy":
         with path.open(encoding="utf-8", newline="") as stream:
             header, *rows = csv.reader(stream, delimiter="," if suffix == "csv" else "\t")
@@ -244,7 +244,7 @@ def test_blocks_make_one_sample_in_the_file_and_in_memory(tmp_path, monkeypatch,
         model, 12_345, output=path, keep_states=False, threads=1, progress=lambda *at: reports.append(at), **options
     )
     assert (result.states.shape, result.warnings, reports[-1][0]) == ((0, 7), (), reports[-1][1])
-    assert np.array_equal(read_data(path, model.names), kept.states)
+    assert np.array_equal(read_data(path, model.names)[0], kept.states)
     assert chi_square(kept.states, probabilities(model, {1: 1})) > 1e-3
     # No block repeats another's random numbers.
     stretches = np.lib.stride_tricks.sliding_window_view(np.packbits(kept.states, axis=1)[:, 0], 12)

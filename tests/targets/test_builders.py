@@ -39,7 +39,7 @@ def test_rows_and_cubes():
     assert_means(Target.from_rows([[1, 1], [1, -1], [-1, 1]], [3, -2, -math.inf]), 2, {(1, 1): 3, (1, 0): -2}.get)
     function = Target.from_cubes(["1-"], free=["-1"], names=["a", "b"])
     assert_means(function, 2, oracle.allowed_if(any))
-    assert free_states(function).tolist() == [False, True, False, True]
+    assert free_states(function._graph).tolist() == [False, True, False, True]
 
 
 def test_combining_matches_variables_by_name():

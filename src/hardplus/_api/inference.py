@@ -57,6 +57,7 @@ class Score(Displayed):
     mean_log_likelihood: float
     rows: int
     log_z: LogZ
+    warnings: tuple[str, ...] = ()
 
     @property
     def exact(self) -> bool:
@@ -214,17 +215,19 @@ def score(
     job = Job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress)
     loaded, seed = as_softplus(model), as_seed(seed)
     conditioned = condition(loaded, given)
-    states = _rows(data, loaded, conditioned)
+    states, warnings = _rows(data, loaded, conditioned)
     if method == "ais":
         estimate = _estimate(job, conditioned, seed, states[:, conditioned.free])
-        return Score(_mean(loaded.log_weight(states) - estimate.value), len(states), estimate)
+        return Score(
+            _mean(loaded.log_weight(states) - estimate.value), len(states), estimate, warnings + estimate.warnings
+        )
 
     plan, answers = job.solve(loaded, conditioned, "log_z", "score")
     normaliser = _exact_log_z(plan, answers)
     # With log Z in the offset, a huge log Z cancels before anything is rounded.
     mean = _mean(loaded._log_weights(states, [loaded.offset, *(-term for term in log_terms(plan, answers))]))
     check_rounding(plan, "the log-likelihood", mean, tolerance=4e-9)
-    return Score(mean, len(states), normaliser)
+    return Score(mean, len(states), normaliser, warnings)
 
 
 def _exact_log_z(plan: Plan, answers: list[Partial]) -> LogZ:
@@ -247,18 +250,18 @@ def _estimate(job: Job, conditioned: Conditioned, seed: int, data: Bits | None =
     return LogZ(estimate.value, "ais", False, route, estimate.interval, estimate.warnings, rest | {"seed": seed})
 
 
-def _rows(data: ArrayLike | PathLike, model: RBM, conditioned: Conditioned) -> Bits:
+def _rows(data: ArrayLike | PathLike, model: RBM, conditioned: Conditioned) -> tuple[Bits, tuple[str, ...]]:
     if isinstance(data, str | os.PathLike):
-        states, file = read_data(data, model.names), data
+        (states, warnings), file = read_data(data, model.names), data
     else:
-        states, file = np.atleast_2d(as_states(data, model.visible)), None
+        states, warnings, file = np.atleast_2d(as_states(data, model.visible)), (), None
     if not len(states):
         raise InputError("the data has no rows")
     fixed = np.delete(np.arange(model.visible), conditioned.free)
     for row, column in np.argwhere(states[:, fixed] != conditioned.template[fixed])[:1]:
         name, bit = model.names[fixed[column]], conditioned.template[fixed[column]]
         raise InputError(f"row {row + 1} has {name}={1 - bit}, which is impossible given {name}={bit}", file)
-    return states
+    return states, warnings
 
 
 def _mean(values: Floats) -> float:

@@ -18,7 +18,7 @@ from hardplus._exact.gpu import DEVICES, GIBBS_CAPABILITY, require_gpu
 from hardplus._exact.planning import plan
 from hardplus._exact.queries import check_probabilities
 from hardplus._formats.atomic import check_distinct, open_atomically
-from hardplus._formats.samples import SampleWriter, check_destination
+from hardplus._formats.data import SampleWriter, check_destination
 from hardplus._formats.source import PathLike
 from hardplus._model import RBM
 from hardplus._support.arguments import Seed, as_seed, as_states, check_choice, whole_number

@@ -120,6 +120,7 @@ def score_command(model: str, data: str, as_json: bool, **options: Any) -> None:
     with progress_bar("Summing states") as progress:
         result = hardplus.score(model, data, progress=progress, **options)
     fields = {"mean_log_likelihood": result.mean_log_likelihood, "rows": result.rows, **_log_z_fields(result.log_z)}
+    fields["warnings"] = result.warnings
     if result.interval is not None:
         fields |= {"interval": result.interval, "log_z_interval": result.log_z.interval}
     summary = {"mean log-likelihood": _estimated(result.mean_log_likelihood, result.interval, 12), "rows": result.rows}

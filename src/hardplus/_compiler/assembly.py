@@ -14,7 +14,7 @@ from hardplus._core.arrays import Bits, Floats
 from hardplus._core.cubes import Cube
 from hardplus._core.network import Activation
 from hardplus._model import RBM, is_sparse_better
-from hardplus._targets.factors import Factor
+from hardplus._targets.tables import Factor
 
 
 class Block(NamedTuple):

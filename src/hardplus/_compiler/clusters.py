@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from hardplus._core.arrays import Ints
 from hardplus._core.terms import Clauses, Polynomial, Term
-from hardplus._targets.factors import Factor, factors_of
+from hardplus._targets.tables import Factor, factors_of
 
 MAX_WIDTH = 12
 # Factors that only overlap are joined up to this many variables.

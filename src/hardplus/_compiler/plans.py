@@ -28,8 +28,7 @@ from hardplus._core.terms import (
     Term,
 )
 from hardplus._fitting.effort import Effort
-from hardplus._targets.factors import Factor, factors_of
-from hardplus._targets.tables import free_states, tabulate
+from hardplus._targets.tables import Factor, factors_of, free_states, tabulate
 
 # Targets are tabulated up to the first size, and up to the second where they have no good form of their own.
 _TABULATED, _MAX_TABULATED = 16, 20

@@ -19,8 +19,7 @@ from hardplus._core.cubes import Cubes
 from hardplus._core.graph import joint_scope, places_in
 from hardplus._core.terms import Clauses, Polynomial, Table, Term
 from hardplus._fitting.effort import Effort
-from hardplus._targets.factors import Factor, factors_of, terms_of
-from hardplus._targets.tables import tabulate_terms
+from hardplus._targets.tables import Factor, factors_of, tabulate_terms, terms_of
 
 # How many different clusters are tried as tables, the commonest first.
 _MAX_KINDS = 100

@@ -14,8 +14,7 @@ from hardplus._exact.partials import Partial, Tree
 from hardplus._exact.planning import Plan
 from hardplus._exact.running import Journal
 from hardplus._formats.atomic import check_writable, write_atomically
-from hardplus._formats.blame import blaming
-from hardplus._formats.source import PathLike
+from hardplus._formats.source import PathLike, blaming
 from hardplus._model import RBM
 
 _FORMAT, _VERSION = "hardplus checkpoint", 1

@@ -1,16 +1,30 @@
-"""Rows of bits for a given model, from a two-dimensional .npy or from text."""
+"""DATA: rows of bits for a given model, read from .npy or text, and written so that they read back."""
 
+import csv
+import io
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
 
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
-from hardplus._formats.blame import blaming
-from hardplus._formats.cells import NO_BIT, bit_code
-from hardplus._formats.headings import heading_key
+from hardplus._formats.atomic import check_writable, is_stream
 from hardplus._formats.numerals import is_number
-from hardplus._formats.numpy_files import is_npy, read_npy
-from hardplus._formats.sheet import Sheet
-from hardplus._formats.source import MAX_UNPACKED_BYTES, PathLike, Source, read_source
+from hardplus._formats.sheets.cells import NO_BIT, bit_code
+from hardplus._formats.sheets.headings import heading_key
+from hardplus._formats.sheets.sheet import Sheet
+from hardplus._formats.source import (
+    MAX_UNPACKED_BYTES,
+    PathLike,
+    Source,
+    blaming,
+    check_path,
+    is_npy,
+    read_npy,
+    read_source,
+)
 from hardplus._support.arguments import as_rows
 from hardplus._support.wording import counted, quoted
 
@@ -18,16 +32,19 @@ from hardplus._support.wording import counted, quoted
 _MAY_BE_VALUES = ("n", "p", "w", "wt", "prob", "probs", "prop", "pct", "size")
 
 
-def read_data(path: PathLike, names: Sequence[str]) -> Bits:
-    """Return shape (rows, len(names)). A header that holds all these names picks the columns."""
+def read_data(path: PathLike, names: Sequence[str]) -> tuple[Bits, tuple[str, ...]]:
+    """Return the rows, shape (rows, len(names)), and where they may not be read as they were meant.
+
+    A header that holds all these names picks the columns.
+    """
     source = read_source(path, MAX_UNPACKED_BYTES)
     with blaming(source.name):
         if is_npy(source.data) or source.suffix == ".npy":
-            return as_rows(read_npy(source.data), len(names))
-        return text_rows(source, names)
+            return as_rows(read_npy(source.data), len(names)), ()
+        return _text_rows(source, names)
 
 
-def text_rows(source: Source, names: Sequence[str]) -> Bits:
+def _text_rows(source: Source, names: Sequence[str]) -> tuple[Bits, tuple[str, ...]]:
     sheet = Sheet(source)
     columns = _columns(sheet, names)
     spare = sorted(set(sheet.columns) - set(columns))
@@ -38,7 +55,7 @@ def text_rows(source: Source, names: Sequence[str]) -> Bits:
     if rows.shape[1] != len(names):
         cause = f"expected {counted(len(names), 'column')}, like the model's visible units"
         raise InputError(f"{cause}, but found {rows.shape[1]}", line=sheet.first.line)
-    return rows
+    return rows, tuple(sheet.warnings)
 
 
 def _gives_values(sheet: Sheet, column: int) -> InputError:
@@ -64,3 +81,84 @@ def _columns(sheet: Sheet, names: Sequence[str]) -> list[int]:
             cause = f"the header has some of the model's names in another order, but no single column {missing!r}"
             raise InputError(cause, line=sheet.header_line)
     return sheet.columns
+
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ","}
+_PREFIX = "bit_"
+
+
+def check_destination(path: PathLike, names: Sequence[str]) -> None:
+    check_path(path)
+    suffix = _suffix(path)
+    if suffix not in (".npy", *_SEPARATORS):
+        raise InputError(
+            f"samples are written to .npy, {', '.join(_SEPARATORS)}: give the file one of these endings", path
+        )
+    if suffix != ".npy" and not names:
+        raise InputError("the model has no visible units, and text cannot hold empty rows: write to .npy", path)
+    check_writable(path)
+
+
+class SampleWriter:
+    """Writes `count` rows in all, a block at a time. `warnings` says if the names could not be the header."""
+
+    def __init__(self, stream: BinaryIO, path: PathLike, names: Sequence[str], count: int) -> None:
+        self._stream, self._names, self._count = stream, names, count
+        self._separator, self._has_begun = _SEPARATORS.get(_suffix(path)), False
+        self.warnings: tuple[str, ...] = ()
+
+    def write(self, states: Bits) -> None:
+        if not self._has_begun:
+            self._begin(states)
+        self._stream.write(states.tobytes() if self._separator is None else _body(states, self._separator))
+
+    def _begin(self, states: Bits) -> None:
+        names, separator, self._has_begun = self._names, self._separator, True
+        if separator is None:
+            fields = {"descr": "|u1", "fortran_order": False, "shape": (self._count, len(names))}
+            np.lib.format.write_array_header_1_0(self._stream, fields)
+            return
+        # Names such as 1 or true would pass for a row of bits, and others for a title or a comment.
+        fault = "the model's names would not read back as a header, so"
+        choices = [
+            (_header([_inert(name) for name in names], separator), ()),
+            (_header([_PREFIX + name for name in names], separator), (f"{fault} each has {_PREFIX} in front",)),
+        ]
+        readable = (choice for choice in choices if _reads_back(choice[0], states, names, separator))
+        header, self.warnings = next(readable, (b"", (f"{fault} the file has none",)))
+        self._stream.write(header)
+
+
+def _suffix(path: PathLike) -> str:
+    """A pipe, such as /dev/stdout, needs no ending."""
+    return Path(path).suffix.lower() or (".csv" if is_stream(path) else "")
+
+
+def _inert(name: str) -> str:
+    """Mark as text what a spreadsheet would run as a formula."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
+def _header(labels: Sequence[str], separator: str) -> bytes:
+    line = io.StringIO()
+    printable = ["".join(character if character.isprintable() else " " for character in label) for label in labels]
+    # Quotes keep another program's separator from cutting a name in two.
+    quoting: Any = csv.QUOTE_ALL if set("".join(printable)) & set(",;| #") else csv.QUOTE_MINIMAL
+    csv.writer(line, delimiter=separator, lineterminator="\n", quoting=quoting).writerow(printable)
+    return line.getvalue().encode()
+
+
+def _body(states: Bits, separator: str) -> bytes:
+    text = np.full((len(states), 2 * states.shape[1]), ord(separator), dtype=np.uint8)
+    text[:, ::2], text[:, -1] = states + ord("0"), ord("\n")
+    return text.tobytes()
+
+
+def _reads_back(header: bytes, states: Bits, names: Sequence[str], separator: str) -> bool:
+    # The real first rows, which decide how the header is read, and then each column's number in binary.
+    numbers = np.arange(len(names)) >> np.arange(len(names).bit_length())[:, None] & 1
+    probe = np.vstack([states[:3], numbers[: None if len(states) >= 3 else 0]]).astype(np.uint8)
+    try:
+        return np.array_equal(_text_rows(Source("samples", header + _body(probe, separator)), names)[0], probe)
+    except InputError:
+        return False

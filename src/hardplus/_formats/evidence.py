@@ -11,10 +11,9 @@ from hardplus._core.arrays import read_only
 from hardplus._core.cubes import Cubes
 from hardplus._core.errors import InputError
 from hardplus._core.terms import Cases, Clauses
-from hardplus._formats.blame import blaming
 from hardplus._formats.numerals import MAX_COUNT, read_count
-from hardplus._formats.source import COMPRESSED, PathLike, Source, read_source
-from hardplus._formats.uai import Words
+from hardplus._formats.readers.uai import Words
+from hardplus._formats.source import COMPRESSED, PathLike, Source, blaming, read_source
 from hardplus._support.assignments import read_given
 from hardplus._support.wording import listed
 from hardplus._targets.target import Target

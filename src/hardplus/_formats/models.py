@@ -12,13 +12,19 @@ import numpy as np
 
 from hardplus._core.errors import ConventionWarning, InputError
 from hardplus._formats.atomic import check_writable, write_atomically
-from hardplus._formats.blame import blaming
-from hardplus._formats.libraries.arrays import SPARSE_ADVICE, check_dense_size, in_full, stays_sparse
-from hardplus._formats.libraries.codec import Choices, Codec, Reading
+from hardplus._formats.libraries.codec import (
+    SPARSE_ADVICE,
+    Choices,
+    Codec,
+    Reading,
+    check_dense_size,
+    in_full,
+    stays_sparse,
+)
 from hardplus._formats.libraries.npz import pickle_refusal
-from hardplus._formats.libraries.sums import total
+from hardplus._formats.libraries.pairwise import total
 from hardplus._formats.libraries.table import FORMATS, Format, by_ending, by_name
-from hardplus._formats.source import PathLike, Source, check_path, read_source, suffix_of
+from hardplus._formats.source import PathLike, Source, blaming, check_path, read_source, suffix_of
 from hardplus._model import RBM
 from hardplus._support.arguments import check_choice
 from hardplus._support.display import Displayed

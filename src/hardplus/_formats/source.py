@@ -1,22 +1,27 @@
-"""Gets bytes and lines out of a file, however it was compressed or encoded."""
+"""Gets bytes, lines and arrays out of a file, and says where in it an error lies. Nothing is ever unpickled."""
 
 import bz2
 import codecs
 import gzip
 import io
 import lzma
+import math
 import os
 import re
 import sys
+import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hardplus._core.errors import InputError
-from hardplus._formats.blame import blaming
 
 PathLike = str | os.PathLike[str]
 Lines = Iterator[tuple[int, str]]
@@ -152,3 +157,72 @@ def _decode(data: bytes) -> str:
         return data.decode("utf-8")
     except UnicodeDecodeError:
         return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Put a file's name on any InputError that has none."""
+    try:
+        yield
+    except InputError as error:
+        if error.file is not None:
+            raise
+        raise InputError(error.cause, name, error.line) from error
+
+
+@contextmanager
+def at_line(number: int) -> Iterator[None]:
+    """Put a line's number on any InputError that has none."""
+    try:
+        yield
+    except InputError as error:
+        if error.line is not None:
+            raise
+        raise InputError(error.cause, error.file, number) from error
+
+
+def is_npy(data: bytes) -> bool:
+    return data.startswith(b"\x93NUMPY")
+
+
+def is_npz(data: bytes) -> bool:
+    return data.startswith(b"PK")
+
+
+def read_npy(data: bytes) -> NDArray[Any]:
+    stream = io.BytesIO(data)
+    try:
+        is_old = np.lib.format.read_magic(stream) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if is_old else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read_header(stream)
+        # Checked first, since NumPy allocates whatever the header asks for.
+        declared, found = math.prod(shape) * dtype.itemsize, len(data) - stream.tell()
+        if declared == found or dtype.hasobject:
+            return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    except Exception as error:  # a damaged header fails in tokenize, ast or dtype
+        raise InputError(f"not a readable .npy array: {error}") from error
+    if declared < found:
+        raise InputError("more data follows the array than its header declares")
+    raise InputError(
+        f"not a readable .npy array: its shape {shape} needs more than its {found:,} bytes; is it truncated?"
+    )
+
+
+def unzip(data: bytes, kind: str) -> dict[str, bytes]:
+    """Return the members of a zip archive, with any ".npy" taken off their names."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            members = archive.infolist()
+            if sum(member.file_size for member in members) <= MAX_UNPACKED_BYTES:
+                return {member.filename.removesuffix(".npy"): _read_member(archive, member) for member in members}
+    except Exception as error:  # zipfile passes on each decompressor's own errors
+        raise InputError(f"damaged {kind} file: {error}") from error
+    raise InputError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
+
+
+def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    # Only these two, and only with a size given, stop at the size that the archive declares.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise InputError(f"{member.filename!r} is neither stored nor deflated")
+    with archive.open(member) as stream:
+        return stream.read(member.file_size + 1)

@@ -8,20 +8,18 @@ from typing import Any, NamedTuple, Protocol
 
 from hardplus._core.errors import InputError
 from hardplus._core.graph import FactorGraph
-from hardplus._formats.blame import blaming
-from hardplus._formats.dimacs import read_cnf, read_wcnf
-from hardplus._formats.dimod_files import is_dimod_file, read_dimod_file
-from hardplus._formats.dimod_models import energy_target, from_dimod, is_dimod_object
 from hardplus._formats.evidence import Evidence, evidence_beside, given_evidence
 from hardplus._formats.models import is_model_suffix, read_model
-from hardplus._formats.named import USAGES, named_target
-from hardplus._formats.numpy_files import is_npy
-from hardplus._formats.opb import read_opb
 from hardplus._formats.options import Options
-from hardplus._formats.pla import read_pla
-from hardplus._formats.source import PathLike, Source, read_source, suffix_of
-from hardplus._formats.tables import read_array, read_table
-from hardplus._formats.uai import read_lg, read_uai
+from hardplus._formats.readers.dimacs import read_cnf, read_wcnf
+from hardplus._formats.readers.dimod_files import is_dimod_file, read_dimod_file
+from hardplus._formats.readers.dimod_models import energy_target, from_dimod, is_dimod_object
+from hardplus._formats.readers.named import USAGES, named_target
+from hardplus._formats.readers.opb import read_opb
+from hardplus._formats.readers.pla import read_pla
+from hardplus._formats.readers.rows import read_array, read_table
+from hardplus._formats.readers.uai import read_lg, read_uai
+from hardplus._formats.source import PathLike, Source, blaming, is_npy, read_source, suffix_of
 from hardplus._model import RBM
 from hardplus._support.arguments import check_choice, positive
 from hardplus._targets.target import Target

@@ -1,5 +1,6 @@
-"""Tabulates targets over all their states, in plain floats. The checker does not use this."""
+"""Takes a target apart into factors, and tabulates terms over all their states in plain floats. No proof uses this."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,26 @@ from hardplus._core.arrays import Bits, Floats, Ints, Mask, numbered_states, sta
 from hardplus._core.cubes import Cube, Cubes, as_signs, face_of
 from hardplus._core.graph import FactorGraph, places_in
 from hardplus._core.terms import Cases, LevelTerm, Polynomial, Table, Term
+
+# A term's place in the target and, where the term is a sum of cubes, a cube's place in it. Otherwise (term,).
+Factor = tuple[int, ...]
+
+
+def factors_of(terms: Sequence[Term]) -> list[Factor]:
+    return [
+        (place, factor) if term.is_sum else (place,)
+        for place, term in enumerate(terms)
+        for factor in range(term.factors)
+    ]
+
+
+def terms_of(terms: Sequence[Term], factors: Iterable[Factor]) -> dict[int, Term]:
+    """Return what the factors make up of each term, by the term's place."""
+    cubes_of: dict[int, list[int]] = defaultdict(list)
+    for place, *cube in factors:
+        cubes_of[place] += cube
+    return {place: terms[place].part(np.array(cubes, dtype=np.int64)) for place, cubes in cubes_of.items()}
+
 
 _CHUNK = 1 << 14
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from hardplus._core.arrays import Ints
 from hardplus._core.errors import InputError
-from hardplus._formats.dimod_files import is_dimod_file, read_dimod_file
-from hardplus._formats.dimod_models import EnergyModel, from_dimod, is_dimod_object
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
-from hardplus._formats.libraries.pairwise import Pairwise
-from hardplus._formats.libraries.sides import side_note, visible_side, with_known_hidden
+from hardplus._formats.libraries.pairwise import Pairwise, side_note, visible_side, with_known_hidden
+from hardplus._formats.readers.dimod_files import is_dimod_file, read_dimod_file
+from hardplus._formats.readers.dimod_models import EnergyModel, from_dimod, is_dimod_object
 from hardplus._model import RBM
 from hardplus._support.arguments import as_floats, require
 from hardplus._support.names import distinct_names

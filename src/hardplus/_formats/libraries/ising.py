@@ -6,11 +6,9 @@ import numpy as np
 
 from hardplus._core.arrays import Ints
 from hardplus._core.errors import InputError
-from hardplus._formats.libraries.arrays import arrays_at, has_keys, stored
-from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
+from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading, arrays_at, has_keys, stored
 from hardplus._formats.libraries.npz import Members, encode_arrays, names_array, names_at
-from hardplus._formats.libraries.pairwise import Pairwise
-from hardplus._formats.libraries.sides import side_note, visible_side
+from hardplus._formats.libraries.pairwise import Pairwise, side_note, visible_side
 from hardplus._model import RBM
 from hardplus._support.arguments import as_floats, check_choice
 from hardplus._support.names import distinct_names

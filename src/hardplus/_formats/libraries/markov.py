@@ -9,11 +9,9 @@ import numpy as np
 
 from hardplus._core.errors import InputError, LimitError
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
-from hardplus._formats.libraries.pairwise import Pairwise
-from hardplus._formats.libraries.sides import side_note, visible_side, with_known_hidden
-from hardplus._formats.libraries.sums import sums, total
+from hardplus._formats.libraries.pairwise import Pairwise, side_note, sums, total, visible_side, with_known_hidden
+from hardplus._formats.readers.uai import Factor, read_network
 from hardplus._formats.source import Source
-from hardplus._formats.uai import Factor, read_network
 from hardplus._model import RBM
 
 # Within this, e^w is a normal float64. Solvers read anything beyond as infinity or as zero.

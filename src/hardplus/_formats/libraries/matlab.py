@@ -14,8 +14,17 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from hardplus._core.errors import InputError
-from hardplus._formats.libraries.arrays import arrays_at, dense, has_keys, stays_sparse, transposed
-from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
+from hardplus._formats.libraries.codec import (
+    Built,
+    Choices,
+    Codec,
+    Reading,
+    arrays_at,
+    dense,
+    has_keys,
+    stays_sparse,
+    transposed,
+)
 from hardplus._formats.source import MAX_UNPACKED_BYTES, Source
 from hardplus._model import RBM
 

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.errors import InputError
-from hardplus._formats.libraries.arrays import arrays_at, exported_tensors, has_keys
-from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
-from hardplus._formats.model_file import SPARSE_PARTS, sparse_weights
-from hardplus._formats.numpy_files import is_npz, read_npy, unzip
-from hardplus._formats.source import Source
+from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading, arrays_at, dense, has_keys, stays_sparse
+from hardplus._formats.model_file import SPARSE_PARTS, sparse_weights, tensors_of
+from hardplus._formats.source import Source, is_npz, read_npy, unzip
 from hardplus._model import RBM
 
 _PARAMETERS = ("weights", "visible_bias", "hidden_bias")
@@ -50,6 +48,13 @@ def encode_arrays(arrays: Mapping[str, Any]) -> bytes:
     stream = io.BytesIO()
     np.savez(stream, **arrays)
     return stream.getvalue()
+
+
+def exported_tensors(model: RBM) -> dict[str, Any]:
+    """Return new arrays under the names of the model file, with the weights in full unless they stay sparse."""
+    weights = {} if stays_sparse(model) else {"weights": dense(model)}
+    held = tensors_of(model).items()
+    return weights | {name: each.copy() for name, each in held if not (weights and name.startswith("weights"))}
 
 
 def names_array(model: RBM) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.errors import InputError
-from hardplus._formats.libraries.arrays import exported_tensors, stays_sparse
-from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
+from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading, stays_sparse
+from hardplus._formats.libraries.npz import exported_tensors
 from hardplus._formats.model_file import assembled, header_of, parse_header
 from hardplus._formats.source import Source
 from hardplus._model import RBM

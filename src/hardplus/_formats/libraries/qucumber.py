@@ -6,8 +6,17 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.errors import InputError
-from hardplus._formats.libraries.arrays import arrays_at, dense, has_keys, stored, transposed
-from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
+from hardplus._formats.libraries.codec import (
+    Built,
+    Choices,
+    Codec,
+    Reading,
+    arrays_at,
+    dense,
+    has_keys,
+    stored,
+    transposed,
+)
 from hardplus._formats.libraries.npz import Members, encode_arrays
 from hardplus._model import RBM
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from hardplus._core.errors import InputError
 from hardplus._formats.libraries import rbms_archive
-from hardplus._formats.libraries.arrays import arrays_at, dense, has_keys, stored
-from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
+from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading, arrays_at, dense, has_keys, stored
 from hardplus._formats.libraries.npz import Members
 from hardplus._formats.libraries.pairwise import Pairwise
 from hardplus._formats.libraries.rbms_archive import BERNOULLI, PARAMETERS, REFUSED, checked_type

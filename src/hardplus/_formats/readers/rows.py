@@ -4,12 +4,11 @@ import re
 from fractions import Fraction
 
 from hardplus._core.errors import InputError
-from hardplus._formats.headings import heading_key
 from hardplus._formats.numerals import ambiguous, decimal_mark, read_ratio
-from hardplus._formats.numpy_files import read_npy
 from hardplus._formats.options import Options
-from hardplus._formats.sheet import Sheet
-from hardplus._formats.source import Source
+from hardplus._formats.sheets.headings import heading_key
+from hardplus._formats.sheets.sheet import Sheet
+from hardplus._formats.source import Source, read_npy
 from hardplus._support.names import distinct_names
 from hardplus._support.wording import cost_convention, counted, quoted, variables
 from hardplus._targets.cases import DistinctRows

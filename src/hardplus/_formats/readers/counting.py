@@ -6,11 +6,11 @@ from fractions import Fraction
 
 from hardplus._core.errors import InputError, LimitError
 from hardplus._formats.numerals import read_literal, read_ratio
-from hardplus._formats.projection import project
 from hardplus._formats.source import Source
 from hardplus._support.wording import counted, listed, quoted, variables
 from hardplus._targets.draft import Draft
 from hardplus._targets.numbers import Exact, logarithms
+from hardplus._targets.projection import project
 from hardplus._targets.target import Target
 
 # Where prose may begin alike, a number must follow the keyword.

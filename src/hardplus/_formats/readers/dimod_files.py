@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hardplus._core.errors import InputError
-from hardplus._formats.dimod_models import Biases, Constraint, EnergyModel
-from hardplus._formats.numpy_files import unzip
+from hardplus._formats.readers.dimod_models import Biases, Constraint, EnergyModel
+from hardplus._formats.source import unzip
 from hardplus._support.names import MAX_VARIABLES
 
 _BQM, _QM, _CQM = b"DIMODBQM", b"DIMODQM", b"DIMODCQM"

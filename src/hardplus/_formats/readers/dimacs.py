@@ -6,11 +6,10 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from hardplus._core.errors import InputError
-from hardplus._formats.blame import at_line
-from hardplus._formats.counting import Counting
 from hardplus._formats.numerals import MAX_COUNT, read_count, read_exact, read_literal
 from hardplus._formats.options import Options
-from hardplus._formats.source import Lines, Source
+from hardplus._formats.readers.counting import Counting
+from hardplus._formats.source import Lines, Source, at_line
 from hardplus._support.names import MAX_VARIABLES
 from hardplus._support.wording import cost_convention, counted, quoted, variables
 from hardplus._targets.draft import Draft, Summands

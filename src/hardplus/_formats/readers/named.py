@@ -14,7 +14,7 @@ from hardplus._core.cubes import Cube, Cubes
 from hardplus._core.errors import InputError
 from hardplus._core.graph import FactorGraph
 from hardplus._core.terms import Equation, Ridge
-from hardplus._formats.blame import blaming
+from hardplus._formats.source import blaming
 from hardplus._support.wording import counted, quoted
 from hardplus._targets.draft import odd_count
 from hardplus._targets.target import Target

@@ -8,15 +8,17 @@ import numpy as np
 
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
-from hardplus._formats.cells import MINUS_ONE, NO_BIT, ONE, ZERO, Row, bit_code, is_bit_string, is_value
-from hardplus._formats.frames import may_be_numbering, numbering_header, printed_header
-from hardplus._formats.headings import (
+from hardplus._formats.sheets.cells import MINUS_ONE, NO_BIT, ONE, ZERO, Row, bit_code, is_bit_string, is_value
+from hardplus._formats.sheets.headings import (
     VALUE_COLUMNS,
     find_header,
     find_registers,
     heading_key,
     is_index,
     is_note,
+    may_be_numbering,
+    numbering_header,
+    printed_header,
     spells_out,
     split_rows,
     split_top,

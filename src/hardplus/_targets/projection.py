@@ -14,8 +14,7 @@ from hardplus._core.graph import joint_scope
 from hardplus._core.terms import Term
 from hardplus._targets.clauses import Formula
 from hardplus._targets.draft import MAX_TABLE_VARIABLES, Draft
-from hardplus._targets.factors import Factor, factors_of, terms_of
-from hardplus._targets.tables import by_level, tabulate_terms
+from hardplus._targets.tables import Factor, by_level, factors_of, tabulate_terms, terms_of
 
 # Effort is counted, not timed, so that a file is read alike on every machine.
 _MAX_PROPAGATIONS, _MAX_CONFLICTS_PER_STATE, _MAX_BATCHED_CLAUSES = 300_000_000, 100_000, 10_000_000

@@ -1,0 +1,1 @@
+"""Tables of bits in text, as people and spreadsheets save them."""
