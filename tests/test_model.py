@@ -79,7 +79,7 @@ def test_a_bad_model_is_refused_with_its_cause(change, cause):
         (lambda: Target.from_table([0, np.inf]), "holds inf"),
         (lambda: Target.from_clauses([[1, 3]], 2), "3 is no literal"),
         (lambda: Target.from_clauses([[0]], 2), "0 is no literal"),
-        (lambda: Target.from_polynomial({(1,): np.nan}, 2), "holds nan"),
+        (lambda: Target.from_polynomial({(1,): np.nan}, 2), "is nan"),
     ],
 )
 def test_a_bad_target_is_refused_with_its_cause(build, cause):

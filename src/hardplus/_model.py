@@ -44,6 +44,11 @@ class RBM(Network, Displayed):
         certificate: hints for the checker, as JSON text. Nothing in it is trusted.
         dtype: how a file stores the numbers: "float64", "float32" or "float16". That type must hold each of
             them exactly; `convert` rounds. The arrays in memory are always float64.
+
+    >>> import hardplus
+    >>> model = hardplus.RBM([[2.0], [2.0]], [0.0, 0.0], [-3.0], names=["a", "b"])
+    >>> model
+    RBM(visible=2, hidden=1, activation='softplus')
     """
 
     names: tuple[str, ...]
@@ -108,20 +113,35 @@ class RBM(Network, Displayed):
         return float(max(entries.max(initial=0.0), -entries.min(initial=0.0)))
 
     def dense_weights(self) -> Floats:
-        """Return the weights as a read-only array, shape (visible, hidden)."""
+        """Return the weights as a read-only array, shape (visible, hidden).
+
+        >>> import hardplus, scipy.sparse
+        >>> hardplus.RBM(scipy.sparse.eye_array(2), [0, 0], [0, 0]).dense_weights().tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
         return self.weights if isinstance(self.weights, np.ndarray) else read_only(self.weights.toarray())
 
     def log_weight(self, states: ArrayLike) -> Floats:
         """Return g for states of shape (rows, visible) as shape (rows,), or for one state as a scalar.
 
         Large weights neither overflow nor cost accuracy by cancelling.
+
+        >>> import hardplus
+        >>> model = hardplus.RBM([[2.0], [2.0]], [0.0, 0.0], [-3.0], activation="hardplus")
+        >>> model.log_weight([[0, 1], [1, 1]]).tolist()
+        [0.0, 1.0]
         """
         bits = as_states(states, self.visible)
         values = self._log_weights(np.atleast_2d(bits), [self.offset])
         return values if bits.ndim == 2 else values[0]
 
     def free_energy(self, states: ArrayLike) -> Floats:
-        """Return minus `log_weight`."""
+        """Return minus `log_weight`.
+
+        >>> import hardplus
+        >>> float(hardplus.RBM([[2.0]], [0.5], [0.0], activation="hardplus").free_energy([1]))
+        -2.5
+        """
         return -self.log_weight(states)
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ Read it in this order:
     enumeration    proof by visiting every state
     decomposition  proof by writing g as one stand-in for each part of the target, plus a remainder
     remainder, levels, leaves    its rules
+    rewriting      targets that mean the same
     refutation     from a state, or a set of states, to "refuted"
     matching, chains             proofs that go through another model
 """

@@ -5,22 +5,19 @@ bounds the stand-in against its part. Any stand-in is sound, and a good one leav
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 import numpy as np
 
-from hardplus._checker.bounds import Bounds, InvalidStepError, Proof, replay, require, total
-from hardplus._checker.intervals import NOTHING, ZERO, Interval, exact, exact_array, subset_sums
+from hardplus._checker.bounds import Bounds, require, total
+from hardplus._checker.intervals import NOTHING, ZERO, Interval, exact_array, subset_sums
 from hardplus._checker.remainder import Expansion, Remainder
-from hardplus._core.arrays import Floats, Ints, numbered_states
-from hardplus._core.cubes import as_signs
-from hardplus._core.graph import FactorGraph, places_in
+from hardplus._core.arrays import Floats, Ints
+from hardplus._core.graph import FactorGraph
 from hardplus._core.network import Network
-from hardplus._core.terms import Cases, Equation, Polynomial, Term
+from hardplus._core.terms import Cases, Polynomial, Term
 
-_MAX_DIGIT_SCOPE = 12
 _Term = TypeVar("_Term", bound=Term)
 
 
@@ -41,6 +38,8 @@ class Part:
     def weights_on(self, scope: Sequence[int] | Ints, unit: int) -> Floats:
         """Return a unit's weights on the variables of a rising scope, which must be all that it sees."""
         (variables, entries), weights = self.model.connections(unit), np.zeros(len(scope))
+        if np.array_equal(variables + 1, scope):
+            return entries
         places = np.searchsorted(scope, variables + 1)
         require(np.array_equal(np.append(scope, 0)[places], variables + 1), f"unit {unit} sees outside its term")
         weights[places] = entries
@@ -108,47 +107,3 @@ class Itself:
         part.remainder.add(term.cubes, -coefficients)
         constant = Interval.point(coefficients[is_constant].sum(initial=ZERO))
         return Bounds(NOTHING, constant + subset_sums(coefficients[~is_constant]), None)
-
-
-# An equation's left side, as a sum of place values times the left sides of other equations.
-Digits = Sequence[tuple[int, Equation]]
-
-
-@dataclass(frozen=True)
-class DigitByDigit:
-    """A number is zero just when all its digits are. So `proof` is about a target with digits for some equations."""
-
-    digits: Mapping[int, Digits]
-    proof: Proof
-
-    @property
-    def method(self) -> str:
-        return self.proof.method
-
-    def bounds(self, model: Network, target: FactorGraph) -> Bounds:
-        return replay(self.proof, model, with_digits(target, self.digits))
-
-
-def with_digits(target: FactorGraph, digits: Mapping[int, Digits]) -> FactorGraph:
-    terms: list[Term] = []
-    for place, term in enumerate(target.terms):
-        terms += _checked_digits(term, digits[place], target.visible) if place in digits else [term]
-    return replace(target, terms=tuple(terms))
-
-
-def _checked_digits(term: Term, digits: Digits, visible: int) -> list[Equation]:
-    require(all(value and digit.is_well_formed(visible) for value, digit in digits), "a digit is not well formed")
-    if not isinstance(term, Equation) or not all(isinstance(digit, Equation) for _, digit in digits):
-        raise InvalidStepError("only an equation has digits")
-    difference = Remainder()
-    for value, equation in [(-1, term), *digits]:
-        difference.add(equation.cubes, exact_array(equation.coefficients) * exact(value))
-    require(difference.enclosure() == NOTHING, "the digits do not add up to their equation")
-    # Then the first digit that is not zero leaves a remainder, which no later one can cancel.
-    for (value, digit), (next_value, _) in pairwise(digits):
-        width = len(digit.scope)
-        require(width <= _MAX_DIGIT_SCOPE, "a digit has too many variables")
-        cubes, signs = digit.cubes.renumbered(places_in(digit.scope)), as_signs(numbered_states(0, 1 << width, width))
-        largest = int(np.abs(cubes.total(digit.coefficients, signs)).max())
-        require(next_value % value == 0 and largest < abs(next_value // value), "a digit can reach the next place")
-    return [digit for _, digit in digits]

@@ -14,10 +14,10 @@ from flint import fmpq
 from hardplus._checker.bounds import Bounds, InvalidStepError, require, union
 from hardplus._checker.decomposition import Part
 from hardplus._checker.intervals import NOTHING, ZERO, Interval, exact, exact_array, hull, softplus_tail
-from hardplus._core.arrays import Floats
+from hardplus._core.arrays import Floats, Ints
 from hardplus._core.cubes import Cubes
 from hardplus._core.network import Network
-from hardplus._core.terms import Form, LevelTerm, Ridge, Table
+from hardplus._core.terms import LevelTerm, Ridge, Table
 
 _MAX_LEVELS = 1 << 21
 # Each variable with units unlike the others' is evaluated at every level.
@@ -49,19 +49,23 @@ class Parabola:
 
     def bounds(self, part: Part) -> Bounds:
         term = part.only_term(LevelTerm)  # type: ignore[type-abstract]
-        form, (constant, slope, bend) = term.form(), map(exact, (self.constant, self.slope, self.bend))
-        cubes, steps = Cubes.of(form), exact_array(np.array(list(form.values()), dtype=np.int64))
+        constant, slope, bend = map(exact, (self.constant, self.slope, self.bend))
+        cubes, steps = term.cubes, term.steps
+        if bend or self.lists_levels:
+            # A cube that is given many times would make many products.
+            cubes, steps = Cubes.of(form := term.form()), np.array(list(form.values()), dtype=np.int64)
+        sizes = exact_array(steps)
         part.remainder.add_constant(-constant)
-        part.remainder.add(cubes, -(steps * bend + slope) * steps)
-        part.remainder.add_products(cubes, steps, 2, -2 * bend)
+        part.remainder.add(cubes, (sizes * -bend - slope) * sizes)
+        part.remainder.add_products(cubes, sizes, 2, -2 * bend)
 
+        start, steps = int(steps[cubes.widths == 0].sum()), steps[cubes.widths > 0]
         if self.lists_levels:
-            levels = _subset_sums(form)
+            levels = _subset_sums(start, steps)
         else:
             # Between two of these, the term is constant and the parabola monotone.
             require(not len(part.units), "units need a list of the levels")
-            lowest = sum(min(step, 0) if cube else step for cube, step in form.items())
-            highest = sum(max(step, 0) if cube else step for cube, step in form.items())
+            lowest, highest = start + int(steps[steps < 0].sum()), start + int(steps[steps > 0].sum())
             edges = [*term.breaks.tolist(), *([int((-slope / (2 * bend)).ceil())] if bend else [])]
             ends = {lowest, highest, *edges, *(edge - 1 for edge in edges)}
             levels = sorted(level for level in ends if lowest <= level <= highest)
@@ -80,10 +84,10 @@ def as_value(entry: float) -> Interval | None:
     return Interval.point(exact(entry)) if entry > -math.inf else None
 
 
-def _subset_sums(form: Form) -> list[int]:
+def _subset_sums(start: int, steps: Ints) -> list[int]:
     """Return every level that some choice of the cubes gives. No state gives any other."""
-    levels = np.array([form.get((), 0)], dtype=np.int64)
-    for step in (step for cube, step in form.items() if cube):
+    levels = np.array([start], dtype=np.int64)
+    for step in steps:
         merged = np.sort(np.concatenate([levels, levels + step]), kind="stable")
         levels = merged[np.append(True, merged[1:] != merged[:-1])]
         require(len(levels) <= _MAX_LEVELS, "a constraint has too many levels")

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 import numpy as np
 from flint import fmpq
 from numpy.typing import NDArray
-from scipy import sparse
 
 from hardplus._checker.bounds import require
 from hardplus._checker.evaluation import unit_outputs
@@ -123,9 +122,14 @@ class Expansion(Protocol):
 
 def connections_of(model: Network, units: Ints, width: int) -> tuple[Ints, Floats]:
     """Return the variables, from 1, and the weights of units that each see so many: shape (units, width)."""
-    columns = sparse.csc_array(model.weights[:, units])
-    require(np.all(np.diff(columns.indptr) == width), "a unit sees another number of variables than its step says")
-    return columns.indices.astype(np.int64).reshape(len(units), width) + 1, columns.data.reshape(len(units), width)
+    if isinstance(model.weights, np.ndarray):
+        block = model.weights.T[units]
+        degrees, variables, weights = np.count_nonzero(block, axis=1), block.nonzero()[1], block[block != 0]
+    else:
+        columns = model.weights[:, units]
+        degrees, variables, weights = np.diff(columns.indptr), columns.indices.astype(np.int64), columns.data
+    require(np.all(degrees == width), "a unit sees another number of variables than its step says")
+    return variables.reshape(len(units), width) + 1, weights.reshape(len(units), width)
 
 
 @dataclass(frozen=True)

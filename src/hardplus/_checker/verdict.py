@@ -1,12 +1,15 @@
 """From a proof to a verdict."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from hardplus._checker.bounds import Bounds, InvalidStepError, Proof, replay
 from hardplus._checker.evaluation import exact_target
 from hardplus._checker.intervals import NOTHING, ZERO, Interval, exact, float_above, float_below, log, probability
+from hardplus._checker.rewriting import Rewrite, rewritten
 from hardplus._core.arrays import Bits
 from hardplus._core.claim import Claim
 from hardplus._core.graph import FactorGraph
@@ -35,19 +38,21 @@ class Statement:
     claim: Claim
     # How far g may be from that of the user's model, where reading its file took rounding.
     rounding: float = 0.0
+    rewrites: Sequence[Rewrite] = ()
 
-    @property
+    @cached_property
     def claimed_target(self) -> FactorGraph:
         """A margin is only about which states are allowed. Only a margin leaves the don't-care states free."""
+        target = rewritten(self.target, self.rewrites)
         if self.claim.kind == "margin":
-            return replace(self.target, terms=tuple(term.without_values() for term in self.target.terms))
-        return replace(self.target, free=None)
+            return replace(target, terms=tuple(term.times(0.0) for term in target.terms))
+        return target if target.free is None else replace(target, free=None)
 
 
 def check(statement: Statement, proof: Proof, witness: Bits | None = None) -> Verdict:
     """Decide a statement. `witness` is a state that may show that the target allows one."""
-    target = statement.claimed_target
     try:
+        target = statement.claimed_target
         bounds = replay(proof, statement.model, target).plus(Interval.between(-statement.rounding, statement.rounding))
         if statement.claim.kind == "margin":
             return _judge_margin(bounds, statement.claim, proof.method)
@@ -81,13 +86,13 @@ def _judge_values(bounds: Bounds, statement: Statement, method: str, *, is_witne
         mass = Interval(probability(log_odds.low).low, probability(log_odds.high).high)
     else:
         # At worst one state is allowed, and fewer than 2^n are forbidden.
-        log_states = log(2).high * statement.target.visible
+        log_states = log(2).high * statement.model.visible
         mass = Interval(ZERO, probability(log_states + bounds.forbidden.high - bounds.allowed.low).high)
     if mass.low > size:
         least = float_below(mass.low)
         return Verdict("refuted", f"the forbidden states have probability {least:.6g}", least_error=least)
 
-    error = max(bounds.error.magnitude + exact(statement.target.rounding), mass.high)
+    error = max(bounds.error.magnitude + exact(statement.claimed_target.rounding), mass.high)
     conditional = bounds.forbidden is not None and bounds.allowed_mass is None and not is_witnessed
     if not error <= size:
         bound = float_above(error)

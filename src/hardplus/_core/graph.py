@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class FactorGraph:
     def has_values(self) -> bool:
         return any(term.has_values for term in self.terms)
 
-    @property
+    @cached_property
     def is_well_formed(self) -> bool:
         terms = [*self.terms, *filter(None, [self.free])]
         return 0 <= self.rounding < np.inf and all(term.is_well_formed(self.visible) for term in terms)

@@ -77,7 +77,12 @@ class Network:
         return {"weights": self.weight_entries, **biases, "offset": np.array([self.offset]), **outputs}
 
     def connections(self, unit: int) -> tuple[Ints, Floats]:
-        """Return the visible units, from 0 and in order, that a hidden unit sees, and its weights on them."""
+        """Return the visible units, from 0 and in order, that a hidden unit sees, and its weights on them.
+
+        >>> import hardplus
+        >>> hardplus.RBM([[0.0], [1.5]], [0, 0], [0]).connections(0)
+        (array([1]), array([1.5]))
+        """
         if isinstance(self.weights, np.ndarray):
             column = self.weights[:, unit].copy()
             variables = np.flatnonzero(column)

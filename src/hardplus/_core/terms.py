@@ -46,8 +46,8 @@ class Term(ABC):
         """Whether the term weights the states that it allows, and does not only forbid some."""
         return bool(self.numbers.any())
 
-    def without_values(self) -> Self:
-        """Return a term that allows the same states, and is 0 on them."""
+    def times(self, factor: float) -> Self:
+        """Return a term that allows the same states, with its numbers multiplied. A model's stay as they are."""
         return self
 
     @property
@@ -95,8 +95,8 @@ class Polynomial(CubeTerm):
     def numbers(self) -> Floats:
         return self.coefficients
 
-    def without_values(self) -> Self:
-        return replace(self, coefficients=np.zeros(len(self.cubes)))
+    def times(self, factor: float) -> Self:
+        return replace(self, coefficients=self.coefficients * factor)
 
     def part(self, factors: Ints) -> Self:
         return replace(self, cubes=self.cubes.take(factors), coefficients=self.coefficients[factors])
@@ -207,8 +207,8 @@ class Ridge(LevelTerm):
     def numbers(self) -> Floats:
         return self.values[self.values > -np.inf]
 
-    def without_values(self) -> Self:
-        return replace(self, values=_zero_if_allowed(self.values))
+    def times(self, factor: float) -> Self:
+        return replace(self, values=_times(self.values, factor))
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,8 +240,8 @@ class Cases(CubeTerm):
         values = np.append(self.values, self.default)
         return values[values > -np.inf]
 
-    def without_values(self) -> Self:
-        return replace(self, values=_zero_if_allowed(self.values), default=0.0 if self.default > -np.inf else -np.inf)
+    def times(self, factor: float) -> Self:
+        return replace(self, values=_times(self.values, factor), default=float(_times(np.array(self.default), factor)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -274,8 +274,8 @@ class Table(Term):
     def numbers(self) -> Floats:
         return self.values[self.values > -np.inf]
 
-    def without_values(self) -> Self:
-        return replace(self, values=_zero_if_allowed(self.values))
+    def times(self, factor: float) -> Self:
+        return replace(self, values=_times(self.values, factor))
 
 
 @dataclass(frozen=True, eq=False)
@@ -313,5 +313,6 @@ def _are_values(values: Floats, count: int) -> bool:
     return len(values) == count and bool(np.all(values < np.inf))
 
 
-def _zero_if_allowed(values: Floats) -> Floats:
-    return np.where(values > -np.inf, 0.0, -np.inf)
+def _times(values: Floats, factor: float) -> Floats:
+    is_allowed = values > -np.inf
+    return np.where(is_allowed, np.where(is_allowed, values, 0.0) * factor, -np.inf)

@@ -1,17 +1,18 @@
 """Turns a model's certificate, a few hints in JSON, into the checker's steps."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from hardplus._checker.bounds import InvalidStepError, Proof, require
-from hardplus._checker.decomposition import Decomposition, DigitByDigit, Digits, Itself, Rule, Step, with_digits
+from hardplus._checker.decomposition import Decomposition, Itself, Rule, Step
 from hardplus._checker.enumeration import Enumerate
 from hardplus._checker.leaves import EachCase, EachEntry, Tree
 from hardplus._checker.levels import Parabola, Series
+from hardplus._checker.rewriting import Digits, Rewrite
 from hardplus._core.arrays import Bits, Ints
 from hardplus._core.cubes import Cube, Cubes
 from hardplus._core.graph import FactorGraph, joint_scope
@@ -49,14 +50,18 @@ _Choice = tuple[Rule, range]
 _NO_UNITS = range(0)
 
 
+def certified_rewrites(model: RBM) -> Sequence[Rewrite]:
+    """Return the steps that lead from the target to the one that the certificate's other hints are about."""
+    pairs = map(_pair, _list(_fields(model).get("digits", [])))
+    digits = [_digits(_whole(place), entries, model) for place, entries in pairs]
+    # From the last place back, since each moves the terms after it.
+    return sorted(digits, key=lambda each: -each.place)
+
+
 def certified_proof(model: RBM, target: FactorGraph) -> Proof:
     """Raises InvalidStepError where the certificate is missing, or is plainly about another target."""
     fields = _fields(model)
-    if fields.get("whole") is True:
-        return _as_one_polynomial(model, target)
-    digits = {_whole(place): _digits(entries, model) for place, entries in map(_pair, _list(fields.get("digits", [])))}
-    proof = _term_by_term(fields, model, with_digits(target, digits))
-    return DigitByDigit(digits, proof) if digits else proof
+    return _as_one_polynomial(model, target) if fields.get("whole") is True else _term_by_term(fields, model, target)
 
 
 def certified_witness(model: RBM) -> Bits | None:
@@ -156,14 +161,14 @@ _RULES: dict[type, Callable[[Any, _Hint], _Choice]] = {
 }
 
 
-def _digits(entries: object, model: RBM) -> Digits:
+def _digits(place: int, entries: object, model: RBM) -> Digits:
     digits = []
     for value, summands in map(_pair, _list(entries)):
         cubes, shares = _summands(summands, model)
         is_whole = all(share == int(share) for share in shares) and sum(map(abs, shares)) < 2**62
         require(is_whole, "a digit's coefficients are not whole numbers in range")
         digits.append((_whole(value), Equation(cubes, np.array(shares, dtype=np.int64))))
-    return digits
+    return Digits(place, digits)
 
 
 def _fields(model: RBM) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from hardplus._core.claim import Claim
 from hardplus._core.graph import FactorGraph
 from hardplus._core.terms import Ridge
 from hardplus._model import RBM, as_rbm
-from hardplus._prover.certificates import certified_proof, certified_witness
+from hardplus._prover.certificates import certified_proof, certified_rewrites, certified_witness
 from hardplus._prover.counterexamples import refute_by_forbidden_mass, refute_by_search, scan
 from hardplus._prover.restatements import by_levels, comparisons, sign_comparisons
 from hardplus._support.budget import Progress
@@ -44,14 +44,16 @@ class Verification(Verdict, Displayed):
     warnings: tuple[str, ...] = ()
 
 
-def by_certificate(statement: Statement) -> Verdict:
+def by_certificate(statement: Statement, witness: Bits | None = None) -> Verdict:
+    """`witness` takes the place of the certificate's own."""
     model = as_rbm(statement.model)
     try:
-        check_operands(model, statement.target)
+        statement = replace(statement, rewrites=certified_rewrites(model))
+        check_operands(model, statement.claimed_target)
         proof = certified_proof(model, statement.claimed_target)
     except InvalidStepError as error:
         return Verdict("unknown", f"the certificate is of no use: {error}")
-    return check(statement, proof, certified_witness(model))
+    return check(statement, proof, certified_witness(model) if witness is None else witness)
 
 
 def decide(statement: Statement, find_witness: Callable[[], Bits | None], progress: Progress | None = None) -> Verdict:
@@ -140,7 +142,7 @@ def _by_searching(statement: Statement, found: Verdict, witness: Bits | None) ->
     model = as_rbm(statement.model)
     if found.verdict == "proved":
         # It is conditional, and a witness would settle that.
-        return found if witness is None else check(statement, certified_proof(model, statement.claimed_target), witness)
+        return found if witness is None else by_certificate(statement, witness)
     starts = [state for state in (certified_witness(model), witness) if state is not None]
     refuted = refute_by_search(statement, starts) or (found if found.verdict == "refuted" else None)
     if refuted := refuted or refute_by_forbidden_mass(statement):
