@@ -14,8 +14,15 @@ _HOMES = {
     "_api.exporting": ("export",),
     "_api.inference": ("LogZ", "Marginals", "Mode", "Score", "log_z", "marginals", "mode", "score"),
     "_api.inspecting": ("Inspection", "inspect"),
-    "_api.plotting": ("plot_comparison", "plot_errors", "plot_mixing", "plot_size", "plot_weights"),
-    "_api.reporting": ("Report", "report"),
+    "_api.reporting": (
+        "Report",
+        "plot_comparison",
+        "plot_errors",
+        "plot_mixing",
+        "plot_size",
+        "plot_weights",
+        "report",
+    ),
     "_api.sampling": ("Samples", "gibbs", "sample"),
     "_api.verifying": ("verify",),
     "_bounds.table": ("Bound",),
@@ -79,8 +86,15 @@ if TYPE_CHECKING:
     from hardplus._api.exporting import export
     from hardplus._api.inference import LogZ, Marginals, Mode, Score, log_z, marginals, mode, score
     from hardplus._api.inspecting import Inspection, inspect
-    from hardplus._api.plotting import plot_comparison, plot_errors, plot_mixing, plot_size, plot_weights
-    from hardplus._api.reporting import Report, report
+    from hardplus._api.reporting import (
+        Report,
+        plot_comparison,
+        plot_errors,
+        plot_mixing,
+        plot_size,
+        plot_weights,
+        report,
+    )
     from hardplus._api.sampling import Samples, gibbs, sample
     from hardplus._api.verifying import verify
     from hardplus._bounds.table import Bound

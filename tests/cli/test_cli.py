@@ -50,10 +50,16 @@ def test_a_margin_is_reported_under_its_own_key(cli):
     assert result["error_bound"] is None
 
 
+def test_threads_do_not_change_a_verdict(cli):
+    hardplus.compile("parity:5", output="m")
+    assert cli("verify", "m", "majority:5", "--threads", 3) == cli("verify", "m", "majority:5")
+    assert "threads must be" in cli("verify", "m", "parity:5", "--threads", 0).err
+
+
 def test_refuted_exits_1_and_unknown_exits_3(cli):
-    hardplus.save(replace(hardplus.compile("parity:40").model, certificate=None), "m")
-    refuted, unknown = cli("verify", "m", "majority:40", "--json"), cli("verify", "m", "parity:40")
-    assert (refuted.code, refuted.json["verdict"], len(refuted.json["counterexample"])) == (1, "refuted", 40)
+    hardplus.save(replace(hardplus.compile("adder:10").model, certificate=None), "m")
+    refuted, unknown = cli("verify", "m", "majority:32", "--json"), cli("verify", "m", "adder:10")
+    assert (refuted.code, refuted.json["verdict"], len(refuted.json["counterexample"])) == (1, "refuted", 32)
     assert unknown.code == 3
     assert "prove" not in unknown.out
 

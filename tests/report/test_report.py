@@ -72,7 +72,9 @@ def test_a_proved_model_gets_every_section_and_true_figures(cli):
     assert page.figure("paper's count") == str(hardplus.compile("parity:8", method="paper").model.hidden)
     assert f"is {hardplus.inspect(model, mixing=True).relaxation_time:.3g} sweeps" in page.text
     assert len(page.pictures) == 5
-    assert html == hardplus.report("m", "parity:8", eps=1e-6).html
+    result = hardplus.report("m", "parity:8", eps=1e-6, output="page.html")
+    assert html == result.html
+    assert run.json == {key: getattr(result, key) for key in run.json} | {"warnings": []}
 
 
 def test_the_suggested_commands_work_and_keep_the_targets_options(cli):
@@ -92,9 +94,9 @@ def test_a_model_built_for_a_margin_is_pointed_to_it(cli):
     assert cli(*page.commands[0]).code == 0
 
 
-@pytest.mark.parametrize(("target", "verdict"), [("majority:40", "refuted"), ("parity:40", "unknown"), (None, None)])
+@pytest.mark.parametrize(("target", "verdict"), [("majority:32", "refuted"), ("adder:10", "unknown"), (None, None)])
 def test_nothing_but_a_proof_is_called_proved(target, verdict):
-    model = hardplus.compile("parity:40").model
+    model = hardplus.compile("adder:10").model
     result = hardplus.report(replace(model, certificate=None) if verdict == "unknown" else model, target)
     page = Page(result.html)
     assert result.verdict == verdict
@@ -105,8 +107,30 @@ def test_nothing_but_a_proof_is_called_proved(target, verdict):
         assert "counterexample" in "".join(page.pictures[2].itertext())
 
 
+@pytest.mark.parametrize(
+    ("claim", "row", "words"),
+    [("--eps=0.5", "error", "probability is at least 1.5."), ("--margin=1", "shortfall", "margin by at least 1.5.")],
+)
+def test_a_refutation_says_how_far_off_the_model_is(cli, claim, row, words):
+    hardplus.save(RBM([[0]], [0], [0], -0.5, activation="hardplus"), "m")
+    run = cli("report", "m", "symmetric:1,1", claim, "-o", "page.html")
+    assert words in Page(Path("page.html").read_text(encoding="utf-8")).text
+    for summary in (run.out, cli("verify", "m", "symmetric:1,1", claim).out):
+        assert summary.splitlines()[1].split() == [row, "at", "least", "1.5"]
+
+
+def test_the_warnings_of_reading_the_model_are_repeated(cli):
+    hardplus.convert(RBM([[1.0]], [0], [0]), output="m.mpack", netket="psi")
+    with pytest.warns(hardplus.ConventionWarning) as given:
+        verified, alone = hardplus.verify("m.mpack", "parity:1"), hardplus.report("m.mpack", output="page.html")
+    assert {str(each.message) for each in given} == set(verified.warnings) == set(alone.warnings)
+    assert set(alone.warnings) <= set(Page(alone.html).texts)
+    assert (alone.path, alone.verdict, alone.error_bound) == ("page.html", None, None)
+    assert cli("verify", "m.mpack", "parity:1").err == "".join(f"warning: {each}\n" for each in alone.warnings)
+
+
 def test_a_conditional_proof_says_so(monkeypatch):
-    for module in ("compiling", "questions"):
+    for module in ("compiling", "verifying"):
         monkeypatch.setattr(f"hardplus._api.{module}.find_witness", lambda target: None)
     target = Target.from_clauses([[number, number + 1] for number in range(1, 40)])
     assert "Proved, on a condition" in Page(hardplus.report(hardplus.compile(target).model, target).html).texts

@@ -1,29 +1,34 @@
-"""Writes the report on a model."""
+"""The report on a model, and its plots one by one."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from hardplus._api.arguments import Evidence, TargetLike, as_reading, name_of
-from hardplus._api.questions import Question
+from hardplus._api.arguments import Evidence, TargetLike, as_model, as_reading, name_of
+from hardplus._api.jobs import as_softplus
+from hardplus._api.verifying import Question
+from hardplus._checker.verdict import Statement
 from hardplus._core.arrays import Bits
-from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
+from hardplus._core.errors import ConventionWarning, InputError, UnsatisfiableError
 from hardplus._formats.atomic import check_distinct, check_writable, write_atomically
 from hardplus._formats.source import PathLike
 from hardplus._model import RBM
 from hardplus._prover.verifying import Verification
-from hardplus._report.advice import as_argument
-from hardplus._report.comparison import compare
-from hardplus._report.findings import Checked, Findings
-from hardplus._report.mixing import Mixing, measure_mixing
-from hardplus._report.page import render
-from hardplus._report.sizes import sizes_of
-from hardplus._report.style import matplotlib
-from hardplus._report.weights import ImageShape, image_shape_of
+from hardplus._report.findings import compare, measure_mixing, sizes_of
+from hardplus._report.page import Checked, as_argument, render
+from hardplus._report.plots import draw_comparison, draw_errors, draw_mixing, draw_sizes, matplotlib
+from hardplus._report.weights import ImageShape, draw_weights, image_shape_of
 from hardplus._support.arguments import Seed, as_seed
 from hardplus._support.budget import Progress
 from hardplus._support.display import tag
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_NO_TARGET_OPTIONS = {"format": None, "beta": 1.0, "pla_output": None, "evidence": None}
 
 
 @dataclass(frozen=True)
@@ -32,13 +37,22 @@ class Report:
 
     Attributes:
         html: the page, complete in itself.
-        verification: the checker's answer, or None without a target.
+        verification: the checker's answer, or None without a target. Each of its attributes is the report's too.
         lower_bound: as in `bound`, or None without a target.
+        path: the file that the page was written to, if any.
+        warnings: where the model or the target may not have been read as it was meant.
     """
 
     html: str = field(repr=False)
     verification: Verification | None
     lower_bound: int | None
+    path: str | None = None
+    warnings: tuple[str, ...] = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in Verification.__dataclass_fields__:
+            return getattr(self.verification, name, None)
+        raise AttributeError(f"'Report' object has no attribute {name!r}")
 
     @property
     def verdict(self) -> str | None:
@@ -67,6 +81,11 @@ def report(
 ) -> Report:
     """Describe a model on one HTML page, and check it against a target if one is given. It needs the plot extra.
 
+    >>> import hardplus
+    >>> model = hardplus.compile("parity:3", margin=1, activation="hardplus", method="construct").model
+    >>> hardplus.report(model, "parity:3", margin=1, output="parity.html").verdict
+    'proved'
+
     Args:
         model: an `RBM` or a model file.
         target: as in `verify`.
@@ -74,11 +93,12 @@ def report(
         eps, margin: the claim, as in `verify`.
         image_shape: as in `plot_weights`.
         seed: for the chains that show the mixing.
-        format, beta, pla_output, evidence: as in `load_target`.
+        format: the format of the target's file, as in `load_target`. The page is always HTML.
+        beta, pla_output, evidence: as in `load_target`.
         progress: as in `verify`.
     """
-    seed = as_seed(seed)
-    if target is None and (eps, margin, format, beta, pla_output, evidence) != (None, None, None, 1.0, None, None):
+    seed, options = as_seed(seed), {"format": format, "beta": beta, "pla_output": pla_output, "evidence": evidence}
+    if target is None and (eps, margin, options) != (None, None, _NO_TARGET_OPTIONS):
         raise InputError("eps, margin and the target options are about a target, and none was given")
     if output is not None:
         check_writable(output)
@@ -86,44 +106,124 @@ def report(
         check_distinct(output, target, "the report would overwrite its own target")
     matplotlib("figure")
     reading = as_reading(model)
-    loaded = reading.model
-    shape, checked = image_shape_of(loaded, image_shape), None
+    shape, checked, cautions = image_shape_of(reading.model, image_shape), None, reading.warnings
     if target is not None:
-        question = Question.of(reading, target, eps, margin, format, beta, pla_output, evidence)
-        verification = question.verify(progress)
-        arguments = as_argument(name_of(target) or "TARGET"), *_as_options(format, beta, pla_output, evidence)
-        subject = loaded, question.target._graph, question.claim, _witness(question)
-        sizes, comparison = sizes_of(*subject), compare(*subject, verification.counterexample)
-        checked = Checked(question.target, question.claim, verification, sizes, comparison, arguments)
+        question = Question.of(reading, target, eps, margin, **options)
+        checked, cautions = _checked(question, _as_typed(target, options), progress), question.warnings
 
-    with np.errstate(all="ignore"):
-        html = render(Findings(loaded, name_of(model), shape, checked, _mixing(loaded, seed)))
+    html = render(reading.model, name_of(model), checked, cautions, shape, seed)
     if output is not None:
         write_atomically(output, html.encode())
-    if checked is None:
-        return Report(html, None, None)
-    return Report(html, checked.verification, checked.sizes.lower.units)
+    verification, lower_bound = (checked.verification, checked.sizes.lower.units) if checked else (None, None)
+    return Report(html, verification, lower_bound, name_of(output), cautions)
 
 
-def _witness(question: Question) -> Bits | None:
+def _checked(question: Question, arguments: tuple[str, ...], progress: Progress | None) -> Checked:
+    verification = question.verify(progress)
     try:
-        return question.witness
+        witness = question.witness
     except UnsatisfiableError:
         # The checker has given a verdict all the same, and it deserves its page.
-        return None
+        witness = None
+    comparison = compare(question.statement, witness, verification.counterexample)
+    return Checked(question.target, verification, sizes_of(question.statement, witness), comparison, arguments)
 
 
-def _as_options(format: str | None, beta: float, pla_output: int | str | None, evidence: Evidence) -> list[str]:
-    if isinstance(evidence, Mapping):
-        evidence = ",".join(f"{name}={int(bit)}" for name, bit in evidence.items()) or "none"
-    options = {"format": format, "beta": None if beta == 1 else beta, "pla-output": pla_output, "evidence": evidence}
-    return [f"--{name}={value}" for name, value in options.items() if value is not None]
+def _as_typed(target: TargetLike, options: Mapping[str, object]) -> tuple[str, ...]:
+    stated = {name: value for name, value in options.items() if value != _NO_TARGET_OPTIONS[name]}
+    if isinstance(evidence := stated.get("evidence"), Mapping):
+        stated["evidence"] = ",".join(f"{name}={int(bit)}" for name, bit in evidence.items()) or "none"
+    flags = (f"--{name.replace('_', '-')}={value}" for name, value in stated.items())
+    return as_argument(name_of(target) or "TARGET"), *flags
 
 
-def _mixing(model: RBM, seed: int) -> Mixing | str:
-    if model.activation != "softplus":
-        return f"a {model.activation} model has no Gibbs sampler until it is converted to softplus"
-    try:
-        return measure_mixing(model, seed)
-    except LimitError as error:
-        return str(error)
+def plot_weights(model: RBM | PathLike, ax: Axes | None = None, *, image_shape: ImageShape = "auto") -> Axes:
+    """Draw the weights, with a colour bar, and return the axis.
+
+    >>> import hardplus
+    >>> model = hardplus.RBM([[1, -2], [3, 0]], [0, 0], [0, 0])
+    >>> hardplus.plot_weights(model).figure.savefig("weights.svg")
+
+    Args:
+        model: an `RBM` or a model file.
+        ax: the matplotlib axis to draw on. By default, that of a new pyplot figure. Every plot takes it.
+        image_shape: (rows, columns) draws each hidden unit as an image, and None draws the matrix. "auto" draws
+            images if the model seems to have been trained on square ones.
+    """
+    loaded = as_model(model)
+    return _drawn(ax, draw_weights, loaded, image_shape_of(loaded, image_shape))
+
+
+def plot_size(
+    model: RBM | PathLike,
+    target: TargetLike,
+    ax: Axes | None = None,
+    *,
+    eps: float | None = None,
+    margin: float | None = None,
+) -> Axes:
+    """Draw the hidden units beside the lower bound for the claim, and the paper's count. It checks no claim.
+
+    >>> import hardplus
+    >>> model = hardplus.compile("parity:4", method="construct").model
+    >>> hardplus.plot_size(model, "parity:4").get_xlabel()
+    'hidden units'
+    """
+    return _drawn(ax, draw_sizes, sizes_of(*_with_witness(model, target, eps, margin)))
+
+
+def plot_comparison(
+    model: RBM | PathLike,
+    target: TargetLike,
+    ax: Axes | None = None,
+    *,
+    eps: float | None = None,
+    margin: float | None = None,
+) -> Axes:
+    """Draw the model's log-weight against the target's, or against a margin, on every state or a few thousand.
+
+    >>> import hardplus
+    >>> model = hardplus.compile("parity:4", method="construct").model
+    >>> hardplus.plot_comparison(model, "parity:4").get_ylabel()
+    'log-weight'
+    """
+    return _drawn(ax, draw_comparison, compare(*_with_witness(model, target, eps, margin)))
+
+
+def plot_errors(model: RBM | PathLike, target: TargetLike, ax: Axes | None = None, *, eps: float | None = None) -> Axes:
+    """Draw g - f, and the band of `eps`, on the allowed states of `plot_comparison`.
+
+    >>> import hardplus
+    >>> model = hardplus.compile("parity:4", method="construct").model
+    >>> hardplus.plot_errors(model, "parity:4").get_xlabel()
+    'allowed states, likeliest first'
+    """
+    return _drawn(ax, draw_errors, compare(*_with_witness(model, target, eps, None)))
+
+
+def plot_mixing(model: RBM | PathLike, ax: Axes | None = None, *, seed: Seed = 0) -> Axes:
+    """Draw the autocorrelation of block Gibbs on a softplus model, and for a small one its exact slowest mode.
+
+    >>> import hardplus
+    >>> hardplus.plot_mixing(hardplus.RBM([[4]], [-2], [-2])).get_ylabel()
+    'autocorrelation'
+    """
+    return _drawn(ax, draw_mixing, measure_mixing(as_softplus(model), as_seed(seed)))
+
+
+def _with_witness(
+    model: RBM | PathLike, target: TargetLike, eps: float | None, margin: float | None
+) -> tuple[Statement, Bits | None]:
+    question = Question.of(model, target, eps, margin)
+    # An axis has no place for warnings. Those of the model were given when it was read.
+    for warning in question.target.warnings:
+        warnings.warn(warning, ConventionWarning, stacklevel=3)
+    return question.statement, question.witness
+
+
+def _drawn(ax: Axes | None, draw: Callable[..., None], *subjects: Any) -> Axes:
+    axis: Axes = matplotlib("pyplot").subplots(layout="constrained")[1] if ax is None else ax
+    if not issubclass(type(axis), matplotlib("axes").Axes):
+        raise InputError(f"ax must be one matplotlib axis, not a {type(ax).__name__}")
+    draw(axis, *subjects)
+    return axis

@@ -1,11 +1,25 @@
 """Checks any model against a target."""
 
-from hardplus._api.arguments import Evidence, TargetLike
-from hardplus._api.questions import Question
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from hardplus._api.arguments import Evidence, TargetLike, as_reading, as_target
+from hardplus._checker.verdict import Statement
+from hardplus._core.arrays import Bits
+from hardplus._core.errors import UnsatisfiableError
+from hardplus._formats.libraries.codec import Reading
 from hardplus._formats.source import PathLike
 from hardplus._model import RBM
-from hardplus._prover.verifying import Verification
+from hardplus._prover.verifying import Verification, decide
+from hardplus._prover.witness import find_witness
+from hardplus._support.arguments import as_claim, whole_number
 from hardplus._support.budget import Progress
+from hardplus._targets.target import Target
 
 
 def verify(
@@ -18,6 +32,7 @@ def verify(
     beta: float = 1.0,
     pla_output: int | str | None = None,
     evidence: Evidence = None,
+    threads: int | None = None,
     progress: Progress | None = None,
 ) -> Verification:
     """Prove or refute that a model represents a target.
@@ -26,13 +41,69 @@ def verify(
     Failing that, every state is visited, for 24 variables at least; beyond those, a search may find a
     counterexample, and otherwise the verdict is "unknown".
 
+    >>> import hardplus
+    >>> model = hardplus.compile("parity:4", method="construct").model
+    >>> hardplus.verify(model, "parity:4").verdict
+    'proved'
+    >>> hardplus.verify(model, "majority:4").verdict
+    'refuted'
+
     Args:
         model: an `RBM` or a model file.
         target: a `Target`, a name such as "parity:64", a file, or a model. Under a margin, a model stands
             for the states where its g > 0.
         eps: as in `compile`; 1e-3 by default.
         margin: as in `compile`.
-        format, beta, pla_output, evidence: as in `load_target`.
+        format: the format of the target's file, as in `load_target`. The model's is found from its content.
+        beta, pla_output, evidence: as in `load_target`.
+        threads: the most threads to use. It never changes the result, and the checker keeps to one at present.
         progress: called with the states visited and the states in all.
     """
-    return Question.of(model, target, eps, margin, format, beta, pla_output, evidence).verify(progress)
+    if threads is not None:
+        whole_number(threads, "threads", 1)
+    question = Question.of(
+        model, target, eps, margin, format=format, beta=beta, pla_output=pla_output, evidence=evidence
+    )
+    return question.verify(progress)
+
+
+@dataclass(frozen=True)
+class Question:
+    """Whether a model meets a claim about a target: read once, for the checker, the report and the plots."""
+
+    statement: Statement
+    target: Target
+    # Those of reading the model, and then the target's.
+    warnings: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls,
+        model: Reading | RBM | PathLike,
+        target: TargetLike,
+        eps: float | None,
+        margin: float | None,
+        **options: Any,
+    ) -> Question:
+        """The options are those of `load_target`."""
+        claim, reading = as_claim(eps, margin), as_reading(model)
+        matched = as_target(target, by_sign=claim.kind == "margin", **options)._in_order_of(reading.model.names)
+        statement = Statement(reading.model, matched._graph, claim, reading.error)
+        return cls(statement, matched, tuple(dict.fromkeys([*reading.warnings, *matched.warnings])))
+
+    @cached_property
+    def witness(self) -> Bits | None:
+        """An allowed state, if one is found."""
+        try:
+            return find_witness(self.statement.target)
+        except UnsatisfiableError:
+            # A margin can be met with no allowed state; a claim about probability cannot.
+            if self.statement.claim.kind == "eps":
+                raise
+            return None
+
+    def verify(self, progress: Progress | None) -> Verification:
+        # The checker's products are small, and on a busy machine BLAS threads make them many times slower.
+        with threadpool_limits(1):
+            verdict = decide(self.statement, lambda: self.witness, progress)
+        return Verification(**vars(verdict), warnings=self.warnings)

@@ -11,12 +11,14 @@ from hardplus._cli.options import claim_options, json_option
 from hardplus._cli.output import EXIT_CODES, print_result, proof_rows
 from hardplus._cli.targets import TARGET_HELP, takes_target
 from hardplus._cli.terminal import progress_bar
+from hardplus._support.wording import shortened
 
 
 @click.command("verify", epilog=TARGET_HELP)
 @click.argument("model")
 @takes_target()
 @claim_options
+@click.option("--threads", type=int, help="Use no more than this. It never changes the result.")
 @json_option
 def verify_command(model: str, target: "str | hardplus.Target", as_json: bool, **options: Any) -> int:
     """Prove or refute that MODEL represents TARGET.
@@ -29,8 +31,8 @@ def verify_command(model: str, target: "str | hardplus.Target", as_json: bool, *
     with progress_bar("Checking") as progress:
         result = hardplus.verify(model, target, progress=progress, **options)
     state = None if result.counterexample is None else "".join(map(str, result.counterexample))
-    grounds = "by" if result.verdict == "proved" else "because"
-    print_result(as_json, asdict(result), {**proof_rows(result), grounds: result.reason, "counterexample": state})
+    grounds = {"by" if result.verdict == "proved" else "because": result.reason, "counterexample": state}
+    print_result(as_json, asdict(result), _verdict_rows(result, options["margin"]) | grounds)
     return EXIT_CODES[result.verdict]
 
 
@@ -72,5 +74,11 @@ def report_command(
         result = hardplus.report(model, target, output=output, progress=progress, **options)
     checked = result.verification
     fields = {"verdict": None} if checked is None else {**asdict(checked), "lower_bound": result.lower_bound}
-    summary = {"verdict": "none, as no target was given"} if checked is None else proof_rows(checked)
-    print_result(as_json, {**fields, "path": output}, {**summary, "written to": output})
+    summary = _verdict_rows(checked, options["margin"]) if checked else {"verdict": "none, as no target was given"}
+    print_result(as_json, {**fields, "path": output, "warnings": result.warnings}, {**summary, "written to": output})
+
+
+def _verdict_rows(result: "hardplus.Verification", margin: float | None) -> dict[str, object]:
+    label = "error" if margin is None else "shortfall"
+    least = shortened(result.least_error, upward=False)
+    return proof_rows(result) | {label: least and f"at least {least}"}

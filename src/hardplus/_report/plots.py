@@ -1,26 +1,44 @@
-"""Draws what was measured of a model. Each function fills one matplotlib axis."""
+"""Draws what was measured of a model. Each `draw_` function fills one matplotlib axis."""
 
+from __future__ import annotations
+
+import base64
+import io
 import math
-from typing import TYPE_CHECKING
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hardplus._core.arrays import Floats, Ints
-from hardplus._report.comparison import Comparison
-from hardplus._report.mixing import CHAINS, Mixing
-from hardplus._report.sizes import Sizes
-from hardplus._report.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, decade_ticks, say, tidy
+from hardplus._report.findings import CHAINS, Comparison, Mixing, Sizes
+from hardplus._support.arguments import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+INK, GREY, PALE = "#1f2733", "#6b7686", "#eef1f5"
+BLUE, ORANGE, GREEN, RED = "#2166ac", "#d9730d", "#1b7f5a", "#b2182b"
+_PAGE_SETTINGS = {
+    "font.size": 10,
+    "axes.edgecolor": "#c3cad4",
+    "axes.labelcolor": INK,
+    "text.color": INK,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    # The same page gives the same bytes.
+    "svg.hashsalt": "hardplus",
+    # The browser has fonts for more scripts than matplotlib has.
+    "svg.fonttype": "none",
+}
 # Beyond this ratio of the largest value to the interesting ones, a linear axis would hide those.
 _WIDE_RANGE = 30
 _SHORTEST_BAR = 100
 _MOST_VECTOR_DOTS = 300
 
 
-def draw_sizes(ax: "Axes", sizes: Sizes) -> None:
+def draw_sizes(ax: Axes, sizes: Sizes) -> None:
     rows = [
         ("lower bound", sizes.lower.units, GREEN),
         ("this model", sizes.hidden, BLUE),
@@ -38,10 +56,10 @@ def draw_sizes(ax: "Axes", sizes: Sizes) -> None:
         ax.locator_params("x", integer=True, nbins="auto")
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.tick_params("y", length=0, labelcolor=INK)
-    tidy(ax)
+    _tidy(ax)
 
 
-def draw_comparison(ax: "Axes", comparison: Comparison) -> None:
+def draw_comparison(ax: Axes, comparison: Comparison) -> None:
     """Rank the allowed states and then the forbidden ones, giving each kind half the width however rare it is."""
     claim, values, wanted, marked, is_complete = comparison
     if not len(values):
@@ -71,10 +89,10 @@ def draw_comparison(ax: "Axes", comparison: Comparison) -> None:
     ax.set(xlim=(0, 1), ylabel="log-weight")
     near = claim.size if claim.kind == "margin" else float(np.abs(wanted[allowed]).max(initial=1.0))
     _fit_scale(ax, values, near)
-    tidy(ax)
+    _tidy(ax)
 
 
-def draw_errors(ax: "Axes", comparison: Comparison) -> None:
+def draw_errors(ax: Axes, comparison: Comparison) -> None:
     claim, values, wanted, marked, _ = comparison
     allowed, _ = _ranked(comparison)
     if not len(allowed):
@@ -91,10 +109,10 @@ def draw_errors(ax: "Axes", comparison: Comparison) -> None:
     if not _fit_scale(ax, errors, claim.size):
         reach = 1.3 * max(claim.size, float(np.abs(errors).max()))
         ax.set_ylim(-reach, reach)
-    tidy(ax)
+    _tidy(ax)
 
 
-def draw_mixing(ax: "Axes", mixing: Mixing) -> None:
+def draw_mixing(ax: Axes, mixing: Mixing) -> None:
     if mixing.correlations is None:
         say(ax, f"All {CHAINS} chains stood in one state")
         return
@@ -107,7 +125,7 @@ def draw_mixing(ax: "Axes", mixing: Mixing) -> None:
     ax.set(xscale="log", ylim=(-0.1, 1.08), xlabel="sweeps apart", ylabel="autocorrelation")
     ax.xaxis.set_major_formatter("{x:,g}")
     ax.tick_params("x", which="minor", labelbottom=False)
-    tidy(ax)
+    _tidy(ax)
 
 
 def _ranked(comparison: Comparison) -> tuple[Ints, Ints]:
@@ -121,19 +139,19 @@ def _spread(count: int, start: float, stop: float) -> Floats:
     return start + (stop - start) * (np.arange(count) + 0.5) / max(count, 1)
 
 
-def _dots(ax: "Axes", places: Floats, values: Floats, colour: str, label: str | None) -> None:
+def _dots(ax: Axes, places: Floats, values: Floats, colour: str, label: str | None) -> None:
     if len(places):
         is_crowd = len(places) > _MOST_VECTOR_DOTS
         ax.plot(places, values, "o", color=colour, markersize=4 if is_crowd else 5, label=label, rasterized=is_crowd)
 
 
-def _ring(ax: "Axes", places: Floats, values: Floats) -> None:
+def _ring(ax: Axes, places: Floats, values: Floats) -> None:
     if len(places):
         style = {"markersize": 12, "markerfacecolor": "none", "markeredgewidth": 1.8, "clip_on": False, "zorder": 4}
         ax.plot(places, values, "o", color=RED, label="counterexample")[0].set(**style)
 
 
-def _fit_scale(ax: "Axes", values: Floats, near: float) -> bool:
+def _fit_scale(ax: Axes, values: Floats, near: float) -> bool:
     """Go logarithmic beyond `near` if the values reach much further, and say whether they do."""
     largest = float(np.abs(values).max())
     if largest <= _WIDE_RANGE * near:
@@ -143,3 +161,38 @@ def _fit_scale(ax: "Axes", values: Floats, near: float) -> bool:
     ax.set_yticks(decade_ticks(linear, largest))
     ax.set_ylim(min(2 * float(values.min()), -1.5 * linear), max(2 * float(values.max()), 1.5 * linear))
     return True
+
+
+def matplotlib(module: str) -> Any:
+    return require(f"matplotlib.{module}", "plot", "drawing")
+
+
+def as_data_url(draw: Callable[[Axes], object], size: tuple[float, float]) -> str:
+    """Draw an SVG of this many inches, whatever the user's matplotlib settings and backend are."""
+    with matplotlib("style").context(["default", _PAGE_SETTINGS]), warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure, buffer = matplotlib("figure").Figure(figsize=size, layout="constrained"), io.BytesIO()
+        draw(figure.add_subplot())
+        figure.savefig(buffer, format="svg", dpi=144, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def decade_ticks(linear: float, largest: float) -> list[float]:
+    """Return a few ticks for a scale that is logarithmic beyond `linear`. Matplotlib's own crowd around zero."""
+    first, last = round(math.log10(linear)), math.floor(math.log10(largest))
+    stride = 1 + max(last - first, 0) // 4
+    # Where decades are skipped they are narrow, and the first would touch the zero.
+    powers = [10.0**power for power in range(first if stride == 1 else first + stride, last + 1, stride)]
+    return [*(-power for power in reversed(powers)), 0.0, *powers]
+
+
+def _tidy(ax: Axes) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, borderaxespad=0, handletextpad=0.4)
+
+
+def say(ax: Axes, message: str) -> None:
+    """Fill a plot that has nothing to show."""
+    ax.text(0.5, 0.5, message, color=GREY, ha="center", va="center", transform=ax.transAxes)
+    ax.set_axis_off()

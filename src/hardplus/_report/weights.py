@@ -1,5 +1,7 @@
 """Draws the weights: as a matrix, or for a model of images as one filter for each hidden unit."""
 
+from __future__ import annotations
+
 import math
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -8,7 +10,8 @@ import numpy as np
 from hardplus._core.arrays import Floats
 from hardplus._core.errors import InputError
 from hardplus._model import RBM
-from hardplus._report.style import LARGEST_DRAWN, decade_ticks, matplotlib, say
+from hardplus._report.findings import LARGEST_DRAWN
+from hardplus._report.plots import decade_ticks, matplotlib, say
 from hardplus._support.arguments import whole_number
 from hardplus._support.wording import printable
 
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
 
 ImageShape = tuple[int, int] | Literal["auto"] | None
 
-MOST_ROWS, MOST_COLUMNS, MOST_FILTERS, MOST_NAMES = 256, 512, 128, 48
+_MOST_ROWS, _MOST_COLUMNS, _MOST_FILTERS, _MOST_NAMES = 256, 512, 128, 48
 _LONGEST_NAME = 20
 _MNIST_SIDE, _SMALLEST_SIDE = 28, 8
 # Colours go by the logarithm if the largest weight is this many times a small one.
@@ -45,7 +48,7 @@ def _is_of_images(model: RBM, side: int) -> bool:
     return side == _MNIST_SIDE or bool((filters[:, side:] * filters[:, :-side]).sum() > 0.15 * (filters**2).sum())
 
 
-def draw_weights(ax: "Axes", model: RBM, shape: tuple[int, int] | None) -> None:
+def draw_weights(ax: Axes, model: RBM, shape: tuple[int, int] | None) -> None:
     if not model.max_weight:
         say(ax, "No weights: the visible units are independent")
     elif shape is None:
@@ -54,9 +57,31 @@ def draw_weights(ax: "Axes", model: RBM, shape: tuple[int, int] | None) -> None:
         _draw_filters(ax, model, shape)
 
 
-def filter_grid(model: RBM, shape: tuple[int, int]) -> tuple[int, int]:
+def weights_height(model: RBM, shape: tuple[int, int] | None, width: float) -> float:
+    """Return the inches that the picture needs."""
+    if not model.max_weight:
+        return 0.6
+    if shape is None:
+        return max(0.8 + 0.11 * model.visible, 2.4) if model.visible <= _MOST_NAMES else 4.4
+    rows, columns = _filter_grid(model, shape)
+    return min(max(0.9 * width * rows * shape[0] / (columns * shape[1]), 2.0), 6.0)
+
+
+def weights_caption(model: RBM, shape: tuple[int, int] | None) -> str:
+    if not model.max_weight:
+        return "Only the biases shape this model."
+    colours = "Red weights are positive and blue ones negative."
+    if shape is not None:
+        which = f"The {_MOST_FILTERS} strongest are shown. " * (model.hidden > _MOST_FILTERS)
+        return f"Each tile is one hidden unit's weights, as an image of {shape[0]} by {shape[1]}. {which}{colours}"
+    is_pooled = model.visible > _MOST_ROWS or model.hidden > _MOST_COLUMNS
+    pooled = "A cell stands for many weights, and shows the largest. " * is_pooled
+    return f"Rows are visible units and columns are hidden units. {pooled}{colours}"
+
+
+def _filter_grid(model: RBM, shape: tuple[int, int]) -> tuple[int, int]:
     """Return the rows and columns of filters that make a wide picture, with few places empty."""
-    count = min(max(model.hidden, 1), MOST_FILTERS)
+    count = min(max(model.hidden, 1), _MOST_FILTERS)
     rows = min(max(round(math.sqrt(count * shape[1] / shape[0] / 2.2)), 1), count)
     return rows, -(-count // rows)
 
@@ -64,13 +89,13 @@ def filter_grid(model: RBM, shape: tuple[int, int]) -> tuple[int, int]:
 def _strongest_filters(model: RBM) -> Floats:
     """Return shape (units, visible), in the model's order."""
     weights: Any = model.weights
-    units = np.sort(np.argsort(-abs(weights).sum(axis=0), kind="stable")[:MOST_FILTERS])
+    units = np.sort(np.argsort(-abs(weights).sum(axis=0), kind="stable")[:_MOST_FILTERS])
     chosen = weights[:, units].T
     return np.array(chosen if isinstance(chosen, np.ndarray) else chosen.toarray())
 
 
-def _draw_filters(ax: "Axes", model: RBM, shape: tuple[int, int]) -> None:
-    filters, (rows, columns) = _strongest_filters(model), filter_grid(model, shape)
+def _draw_filters(ax: Axes, model: RBM, shape: tuple[int, int]) -> None:
+    filters, (rows, columns) = _strongest_filters(model), _filter_grid(model, shape)
     height, width = shape[0] + 1, shape[1] + 1
     tiles = np.full((rows * columns, height, width), np.nan)
     tiles[: len(filters), :-1, :-1] = filters.reshape(-1, *shape)
@@ -83,7 +108,7 @@ def _draw_filters(ax: "Axes", model: RBM, shape: tuple[int, int]) -> None:
     ax.set_axis_off()
 
 
-def _draw_matrix(ax: "Axes", model: RBM) -> None:
+def _draw_matrix(ax: Axes, model: RBM) -> None:
     cells, largest, colors = _pooled(model), min(model.max_weight, LARGEST_DRAWN), matplotlib("colors")
     small = max(float(np.quantile(np.abs(cells[cells != 0]), 0.25)), largest * 1e-6, 1 / LARGEST_DRAWN)
     norm, ticks = colors.Normalize(-largest, largest), None
@@ -94,18 +119,18 @@ def _draw_matrix(ax: "Axes", model: RBM) -> None:
     ax.set_aspect("auto")
     ax.set_xlabel("hidden unit")
     ax.locator_params(integer=True, min_n_ticks=1)
-    if model.visible > MOST_NAMES:
+    if model.visible > _MOST_NAMES:
         ax.set_ylabel("visible unit")
         return
     names = [printable(name) for name in model.names]
     labels = [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…" for name in names]
-    size = "small" if model.visible <= MOST_NAMES // 2 else "x-small"
+    size = "small" if model.visible <= _MOST_NAMES // 2 else "x-small"
     ax.set_yticks(range(1, model.visible + 1), labels, fontsize=size, parse_math=False, usetex=False)
 
 
 def _pooled(model: RBM) -> Floats:
     """Return the weights in cells that each keep their largest. A mean would wash out a sparse matrix."""
-    rows, columns = min(model.visible, MOST_ROWS), min(model.hidden, MOST_COLUMNS)
+    rows, columns = min(model.visible, _MOST_ROWS), min(model.hidden, _MOST_COLUMNS)
     if isinstance(model.weights, np.ndarray):
         tops, lefts = -(-np.arange(rows) * model.visible // rows), -(-np.arange(columns) * model.hidden // columns)
         high, low = (
@@ -121,7 +146,7 @@ def _pooled(model: RBM) -> Floats:
     return np.where(high >= -low, high, low)
 
 
-def _show(ax: "Axes", cells: Floats, norm: Any, extent: tuple[float, float, float, float] | None, **key: Any) -> None:
+def _show(ax: Axes, cells: Floats, norm: Any, extent: tuple[float, float, float, float] | None, **key: Any) -> None:
     cells = np.clip(cells, -LARGEST_DRAWN, LARGEST_DRAWN)
     image = ax.imshow(cells, cmap="RdBu_r", norm=norm, interpolation="none", origin="upper", extent=extent)
     ax.grid(visible=False)
