@@ -22,7 +22,6 @@ from hardplus._formats.libraries.codec import (
     stays_sparse,
 )
 from hardplus._formats.libraries.npz import pickle_refusal
-from hardplus._formats.libraries.pairwise import total
 from hardplus._formats.libraries.table import FORMATS, Format, by_ending, by_name
 from hardplus._formats.source import PathLike, Source, blaming, check_path, read_source, suffix_of
 from hardplus._model import RBM
@@ -168,20 +167,29 @@ def build(model: RBM, row: Format, choices: Choices, *, for_file: bool = True) -
         "certificate": "certificate" not in row.keeps and model.certificate is not None,
     }
     lost = tuple(name for name, is_lost in losses.items() if is_lost)
-    return Export(value, row.name, total([error, abs(offset)]), error, offset, lost, notes, tuple(cautions))
+    return Export(value, row.name, _total_error(error, abs(offset)), error, offset, lost, notes, tuple(cautions))
 
 
 def after(result: Export, reading: Reading, lost: Sequence[str] = ()) -> Export:
     """Count in what it has cost to get the model that was exported."""
-    rounding = total([result.error_bound_without_offset, reading.error])
+    rounding = _total_error(result.error_bound_without_offset, reading.error)
     return replace(
         result,
-        error_bound=total([rounding, abs(result.dropped_offset)]),
+        error_bound=_total_error(rounding, abs(result.dropped_offset)),
         error_bound_without_offset=rounding,
         lost=tuple(dict.fromkeys([*result.lost, *["precision"] * bool(reading.error), *lost])),
         notes=tuple(dict.fromkeys([*reading.notes, *result.notes])),
         warnings=(*reading.warnings, *result.warnings),
     )
+
+
+def _total_error(first: float, second: float) -> float:
+    """Only the checker adds bounds. Most exports have nothing to add, and so do without its python-flint."""
+    if not (first and second):
+        return float(first or second)
+    from hardplus._checker.verdict import total_error
+
+    return total_error(first, second)
 
 
 def write(result: Export, path: PathLike) -> None:
