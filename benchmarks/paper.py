@@ -1,4 +1,4 @@
-"""Writes docs/results.md and its picture: each result of the paper beside ours. ./run benchmark paper [FOLDER]"""
+"""Prints each result of the paper beside ours, and draws docs/results.png. ./run benchmark paper [FOLDER]"""
 
 import math
 import sys
@@ -17,27 +17,6 @@ PARITY_SIZES = [2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64]
 BUILT_PAIRS = range(2, 9)
 BOUNDED_PAIRS = range(2, 121, 2)
 Row = tuple[str, str, object, object]
-
-PAGE = """# The paper's results beside ours
-
-`./run benchmark paper` writes this page. Figures are hidden units, unless they say otherwise. Each of our models is
-built and proved in that run; random models have normal parameters from seed 0. [theory.md](theory.md) has the
-arguments.
-
-## Constructions: fewer is better
-
-{constructions}
-
-## Lower bounds: more is better
-
-The paper's column has the constants that its proofs support.
-
-{bounds}
-
-![Hidden units against n for parity and for inner product, with lower bounds](results.png)
-
-The models of inner product have weights above 1, so of the bounds only the one for any weights is a floor for them.
-"""
 
 
 def built(target: str, method: str = "construct", **options: object) -> int:
@@ -125,9 +104,7 @@ def plot_inner_product(axes: Axes) -> None:
 def main() -> None:
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent / "docs"
     folder.mkdir(parents=True, exist_ok=True)
-    page = PAGE.format(constructions=table(constructions()), bounds=table(lower_bounds()))
-    (folder / "results.md").write_text(page, encoding="utf-8")
-    print(page)
+    print(table(constructions()), table(lower_bounds()), sep="\n\n")
 
     figure = Figure(figsize=(10, 4), layout="constrained")
     for axes, plot in zip(figure.subplots(1, 2), (plot_parity, plot_inner_product), strict=True):
@@ -135,7 +112,7 @@ def main() -> None:
         axes.grid(alpha=0.3)
         axes.legend(fontsize="small")
     figure.savefig(folder / "results.png", dpi=85, metadata={"Software": None})
-    print(f"Written to {folder}: results.md, results.png")
+    print(f"\nWritten to {folder / 'results.png'}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The worked examples run, and find what docs/examples.md says that they find."""
+"""The worked examples run, and find what docs/tutorial.md says that they find."""
 
 import runpy
 from itertools import pairwise
