@@ -12,6 +12,7 @@ import oracle
 import pytest
 from pysat.examples.rc2 import RC2Stratified
 from pysat.formula import WCNF
+from pysat.solvers import Minisat22
 
 import hardplus
 from hardplus._targets.tables import free_states, tabulate
@@ -39,7 +40,15 @@ COUNTS = {
     "cnf/mc2024_track3_131.cnf": 34,
     "cnf/ind_toy_1.cnf": 704,
 }
-UNSATISFIABLE = ["cnf/hole6.cnf", "opb/tiny-unsat.opb"]
+# Too large to sum as a model, but a SAT solver lists their solutions quickly.
+LISTED_SOLUTIONS = {
+    "cnf/uf50-01.cnf": 24,
+    "cnf/uf50-02.cnf": 6,
+    "cnf/uf100-01.cnf": 314,
+    "cnf/zebra.cnf": 1,
+    "cnf/flat30-2.cnf": 3636,
+}
+UNSATISFIABLE = ["cnf/hole6.cnf", "cnf/uuf50-01.cnf", "opb/tiny-unsat.opb"]
 # The least cost and, where it is known, how many states have it.
 OPTIMA = {
     "opb/normalized-mds_10_4_3.opb": (2, 8),
@@ -53,6 +62,8 @@ PLAS = [
     f"pla/{name}.pla" for name in ["9sym", "bw", "con1", "dekoder", "mytest", "rd53", "rd84", "t481", "tms", "xor5"]
 ]
 NETWORKS = {"uai/DBN_11.uai": 134.771832332, "uai/DBN_14.uai": 348.048169494, "uai/Grids_12.uai": 697.881205530}
+LARGE_NETWORKS = ["uai/Alchemy_11.uai"]
+NOT_BINARY = ["uai/CSP_12.uai", "uai/ObjectDetection_74.uai", "uai/Pedigree_11.uai"]
 SAMPLES = ["samples/nltcs.train.data", "samples/nltcs.test.data"]
 BEYOND_COUNTING = {"cnf/par8-1-c.cnf": 64, "uai/2bitcomp_5.cnf.uai": 125}
 
@@ -71,10 +82,36 @@ def known_answers(corpus):
 
 
 def test_every_target_file_is_tested(corpus):
-    targets = {
-        file for file in known_answers(corpus) if file.endswith((".cnf", ".wcnf", ".opb", ".pla", ".uai", ".data"))
-    }
-    assert targets == {*SOLUTIONS, *UNSATISFIABLE, *OPTIMA, *LARGE_OPTIMA, *PLAS, *NETWORKS, *SAMPLES, *BEYOND_COUNTING}
+    targets = {file for file in known_answers(corpus) if file.endswith(("cnf", ".opb", ".pla", ".uai", ".data"))}
+    formulas = {*SOLUTIONS, *COUNTS, *LISTED_SOLUTIONS, *UNSATISFIABLE, *OPTIMA, *LARGE_OPTIMA, *BEYOND_COUNTING}
+    assert targets == {*formulas, *PLAS, *NETWORKS, *LARGE_NETWORKS, *NOT_BINARY, *SAMPLES}
+
+
+@pytest.mark.parametrize("file", LISTED_SOLUTIONS)
+def test_a_sat_solver_finds_the_published_count_in_what_was_read(corpus, file):
+    target = hardplus.load_target(corpus / file)
+    (forbidden,) = target._graph.terms
+    with Minisat22(bootstrap_with=[[-literal for literal in cube] for cube in forbidden.cubes]) as solver:
+        assert Counter(map(len, solver.enum_models())) == {target.visible: LISTED_SOLUTIONS[file]}
+
+
+@pytest.mark.parametrize("file", LARGE_NETWORKS)
+def test_a_large_network_is_the_product_of_its_tables(corpus, file):
+    words = iter((corpus / file).read_text().split()[1:])
+
+    def take(kind):
+        return [kind(next(words)) for _ in range(int(next(words)))]
+
+    states = np.random.default_rng(0).integers(0, take(int), (20, 440), dtype=np.uint8)
+    scopes = [take(int) for _ in range(int(next(words)))]
+    logs = sum(np.log(take(float)).reshape((2,) * len(scope))[tuple(states[:, scope].T)] for scope in scopes)
+    assert hardplus.load_target(corpus / file)._graph.evaluate(states) == pytest.approx(logs, abs=1e-9)
+
+
+@pytest.mark.parametrize("file", NOT_BINARY)
+def test_a_network_that_is_not_binary_is_refused(corpus, file):
+    with pytest.raises(hardplus.InputError, match=r"line 3: variable \d+ has \d+ states, but only binary"):
+        hardplus.load_target(corpus / file)
 
 
 @pytest.mark.parametrize("file", SOLUTIONS)
@@ -128,8 +165,8 @@ def test_a_pla_by_its_outputs_and_as_a_relation(corpus, file):
     answer = known_answers(corpus)[file]
     sizes, dont_cares = re.search(r"sizes (\[.*?\]); DC entries (\d+)", answer).groups()
     outputs = [hardplus.load_target(corpus / file, pla_output=index) for index in range(len(json.loads(sizes)))]
-    free = np.array([free_states(output) for output in outputs])
-    on = np.array([np.isfinite(tabulate(output)) for output in outputs]) & ~free
+    free = np.array([free_states(output._graph) for output in outputs])
+    on = np.array([np.isfinite(tabulate(output._graph)) for output in outputs]) & ~free
     assert (on.sum(axis=1).tolist(), free.sum()) == (json.loads(sizes), int(dont_cares))
 
     model = compiled(corpus / file)

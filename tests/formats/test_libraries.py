@@ -404,7 +404,7 @@ def test_rbms_archives_that_are_refused(write, model, change, cause):
 
 
 def test_an_archive_on_which_hdf5_never_returns_is_refused(write, model, monkeypatch):
-    monkeypatch.setattr("hardplus._formats.libraries.rbms._SECONDS", 0.5)
+    monkeypatch.setattr("hardplus._formats.libraries.isolated._SECONDS", 0.5)
     data = bytearray(rbms_archive(model))
     # The size of the first object in the heap of strings.
     data[data.index(b"GCOL") + 25] ^= 8

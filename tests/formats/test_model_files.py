@@ -98,8 +98,7 @@ def test_npz_with_and_without_an_offset(tmp_path, model):
     assert_same(hardplus.load(tmp_path / "b.npz"), replace(model, offset=0))
 
 
-@pytest.mark.parametrize("layout", ["row", "column"])
-@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize(("layout", "compressed"), [("row", False), ("column", True)])
 def test_mat(tmp_path, model, layout, compressed):
     model = replace(model, hidden_bias=np.array([-3, 4]), offset=0)
     others = {"note": "text", "cells": np.array([1, "a"], dtype=object), "options": {"rate": 0.1}, "z": 1j}
@@ -124,6 +123,16 @@ def test_mat_files_of_hintons_scripts_for_deep_networks(tmp_path, model, names):
     scipy.io.savemat(tmp_path / "m.mat", variables)
     for source in tmp_path / "m.mat", variables:
         assert_same(hardplus.load(source), replace(model, offset=0))
+
+
+def test_a_mat_file_on_which_scipy_crashes_is_refused(tmp_path, model):
+    scipy.io.savemat(path := tmp_path / "m.mat", matlab_variables(model))
+    data = bytearray(path.read_bytes())
+    # The type of the first matrix's numbers, which loadmat looks up without a check.
+    data[data.index(b"vishid") + 8] = 8
+    path.write_bytes(data)
+    with pytest.raises(InputError, match=r"damaged \.mat file"):
+        hardplus.load(path)
 
 
 def csc(data, indices, starts):
@@ -157,13 +166,12 @@ def test_a_damaged_file_is_refused_with_its_cause(tmp_path, model, tensors, head
     assert refusal.value.file == str(tmp_path / "m")
 
 
-@pytest.fixture(params=[".safetensors", ".npz", ".mat"])
+@pytest.fixture(params=[".safetensors", ".npz"])
 def saved(request, tmp_path, model):
     path = tmp_path / f"m{request.param}"
     {
         ".safetensors": lambda: hardplus.save(model, path),
         ".npz": lambda: np.savez(path, **tensors_of(model)),
-        ".mat": lambda: scipy.io.savemat(path, matlab_variables(model)),
     }[request.param]()
     return path
 

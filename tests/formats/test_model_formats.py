@@ -128,8 +128,9 @@ MEANINGS = {
 }
 WITH_OFFSET = {"safetensors", "npz", "bqm", "ising", "uai", "onnx"}
 every_format = pytest.mark.parametrize("name", FORMATS)
-# Each file of rbms is read by a new process, which is too slow to do hundreds of times.
-quick_formats = pytest.mark.parametrize("name", [name for name in FORMATS if name != "rbms"])
+# Each of these files is read by a new process, which is too slow to do hundreds of times.
+IN_A_CHILD = ("rbms", "mat")
+quick_formats = pytest.mark.parametrize("name", [name for name in FORMATS if name not in IN_A_CHILD])
 
 
 def file_name(name):
@@ -202,7 +203,7 @@ def test_the_object_comes_back_without_a_file(model, name):
     assert distance(values_of(hardplus.load(result.value)), values_of(model), 4, result.dropped_offset) < 1e-14
 
 
-@quick_formats
+@pytest.mark.parametrize("name", [name for name in FORMATS if name != "rbms"])
 @pytest.mark.parametrize("shape", [(3, 3), (1, 1), (3, 0), (0, 0)])
 def test_square_and_empty_models(tmp_path, name, shape):
     model = random_model(np.random.default_rng(1), *shape)
@@ -271,7 +272,7 @@ def test_the_size_of_a_sparse_model_in_full_is_said_first_and_once(cli, tmp_path
 def test_a_damaged_file_is_refused_or_loads_and_nothing_else_happens(cli, tmp_path, model, name):
     path, random = tmp_path / file_name(name), np.random.default_rng(0)
     hardplus.save(model, path)
-    data, tries = path.read_bytes(), 2 if name == "rbms" else 150
+    data, tries = path.read_bytes(), 2 if name in IN_A_CHILD else 150
     for position in random.integers(len(data), size=tries).tolist():
         changed = bytes([data[position] ^ int(random.integers(1, 256))])
         path.write_bytes(data[:position] + changed + data[position + 1 :])

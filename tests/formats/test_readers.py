@@ -17,6 +17,7 @@ from hardplus import InputError
 from hardplus._formats import targets
 
 CLEAN = "p cnf 4 3\n1 -2 0\n2 3 0\n-1 -3 0\n"
+SPACES = [" ", "\t ", "\n", "\n c 2 0\n\n"]
 
 
 def assert_reads_as(path, function):
@@ -45,6 +46,25 @@ def test_one_formula_however_it_is_saved(write, content):
     path = write(content, "förmula.cnf")
     assert hardplus.load_target(path).visible == 4
     assert_reads_as(path, oracle.formula([[1, -2], [2, 3], [-1, -3]]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("text", ["a+b ", "café+b", "é", "größe + Œuvre\n", "a + b" + " " * 5000 + "+ é"], ids=range(5))
+def test_names_survive_any_encoding_however_short_the_file(write, text, encoding):
+    assert hardplus.load_target(write(text.encode(encoding), "f.expr")).names == tuple(text.replace("+", " ").split())
+
+
+def test_clauses_read_all_at_once_are_those_read_line_by_line(write):
+    rng = np.random.default_rng(0)
+    for _ in range(50):
+        # Empty clauses, repeated literals and tautologies are all likely.
+        clauses = [rng.choice([-3, -2, -1, 1, 2, 3], rng.integers(5)).tolist() for _ in range(rng.integers(1, 8))]
+        words = (f"{word}{rng.choice(SPACES)}" for clause in clauses for word in [*clause, 0])
+        text = f"c 1 0\np cnf 3 {len(clauses)}\n{''.join(words)}"
+        falsified = [{-literal for literal in clause} for clause in clauses]
+        expected = [tuple(sorted(cube, key=abs)) for cube in falsified if not any(-each in cube for each in cube)]
+        for ending in "", "\n%\n":
+            assert list(hardplus.load_target(write(text + ending))._graph.terms[0].cubes) == expected
 
 
 def test_dimacs_agrees_with_another_reader(write):
@@ -82,6 +102,9 @@ def test_bounded_sums(write):
         ("p cnf 2 1\n1 2\n", 2, "does not end with 0"),
         ("p cnf 2 1\n\n1 -3 0\n", 3, "variable 3"),
         ("p cnf 20 1\n1_0 0\n", 2, "'1_0'"),
+        ("p cnf 2 1\n1-2 0\n", 2, "'1-2'"),
+        ("p cnf 2 1\n1 -0\n", 2, "'-0'"),
+        ("p cnf 2 1\n18446744073709551617 0\n", 2, "expected a literal"),
         ("p cnf 2 1\n1.0 0\n", 2, "'1.0'"),
         ("p cnf 2 2\n1\nx2 0\n", 3, "XOR"),
         ("p cnf 2 2\nx1 0\nx2 0\n1 0\n", 1, "ends after 3"),
@@ -187,3 +210,14 @@ def test_bad_data_names_its_line_and_cause(write, text, line, cause):
     with pytest.raises(InputError, match=cause) as refusal:
         hardplus.score(MODEL, write(text))
     assert refusal.value.line == line
+
+
+def test_an_array_is_read_as_its_file_is():
+    assert_means(hardplus.load_target(np.array([0, 1.5, -np.inf, 2])), 2, oracle.table([0, 1.5, -np.inf, 2]))
+    assert_means(hardplus.load_target(np.array([[0, 1, 1]])), 3, {(0, 1, 1): 0}.get)
+
+
+def test_help_lists_every_format_and_name(cli):
+    text = cli("compile", "--help").out
+    assert [word for word in [*targets.FORMATS, *targets.NAMES] if f" {word}" not in text] == []
+    assert [name for name in targets.FORMATS if f'"{name}"' not in hardplus.load_target.__doc__] == []

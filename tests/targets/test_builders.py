@@ -157,3 +157,42 @@ def test_a_dimod_file_cut_anywhere_is_refused(write):
         for length in range(1, len(data), 11):
             with pytest.raises(InputError):
                 load_target(write(data[:length], "cut.bqm"))
+
+
+@pytest.mark.parametrize("forbidden", [None, -math.inf, np.float32("-inf")])
+@pytest.mark.parametrize("unit", [1, 0.1, Fraction(1, 3), 2**60 + 1])
+def test_a_function_of_log_weights(forbidden, unit):
+    target = Target.from_function(lambda x: forbidden if x == (0, 1, 1) else unit * (4 * x[0] - x[2]), 3)
+    assert_means(target, 3, lambda x: None if x == (0, 1, 1) else unit * (4 * x[0] - x[2]))
+    assert target.warnings == ()
+
+
+@pytest.mark.parametrize("truth", [bool, np.bool_, lambda holds: holds or None])
+def test_a_function_of_truth_values(truth):
+    target = Target.from_function(lambda x: truth(x[0] > x[1]), names=["a", "b"])
+    assert target.names == ("a", "b")
+    assert_means(target, 2, {(1, 0): 0}.get)
+
+
+def test_a_function_of_0_and_1_gives_log_weights_and_says_so():
+    target = Target.from_function(lambda x: x[0] ^ x[1], 2)
+    assert_means(target, 2, lambda x: x[0] ^ x[1])
+    assert "bool()" in target.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "n", "cause"),
+    [
+        (pytest.fail, 21, "limit is n = 20"),
+        (sum, None, "number of bits"),
+        (sum, -1, "number of variables"),
+        ([0, 1], 1, "expected a function"),
+        (lambda x: x[0] and not x[1], 2, "both truth values and numbers"),
+        (lambda x: math.nan if x[1] else 0, 2, r"at \(0, 1\).*finite"),
+        (lambda x: math.inf, 1, "finite"),
+        (lambda x: "1", 0, "one real number"),
+    ],
+)
+def test_a_function_that_is_refused(function, n, cause):
+    with pytest.raises(InputError, match=cause):
+        Target.from_function(function, n)

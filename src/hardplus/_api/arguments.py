@@ -2,11 +2,10 @@
 
 import os
 
-from hardplus._formats.evidence import Evidence
 from hardplus._formats.libraries.codec import Choices, Reading
 from hardplus._formats.models import announced, load, read
 from hardplus._formats.source import PathLike
-from hardplus._formats.targets import TargetLike, load_target
+from hardplus._formats.targets import Evidence, TargetLike, load_target
 from hardplus._model import RBM, as_rbm
 from hardplus._targets.target import Target
 

@@ -1,5 +1,6 @@
 """The TARGET argument, and the options that say how to read it."""
 
+import textwrap
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -8,24 +9,24 @@ import click
 
 import hardplus
 from hardplus._cli.options import together
+from hardplus._formats.readers.table import FORMATS, USAGES
 
 _Command = Callable[..., int | None]
 
-TARGET_HELP = """\b
+_NAMES_HELP = textwrap.fill(USAGES, 78, initial_indent="  a name   ", subsequent_indent=" " * 11)
+_FORMATS_HELP = "\n".join(f"  {row.name:<6} {' '.join(row.suffixes):<19} {row.summary}" for row in FORMATS.values())
+TARGET_HELP = f"""\b
 TARGET is one of:
-  a file   DIMACS .cnf or .wcnf, .opb, Espresso .pla, .uai, a table or sample
-           (.npy, .csv, .tsv, .txt, .data), a dimod .bqm, a model, or - for
-           standard input
-  a name   symmetric:t0,t1,...,tn, parity:N, majority:N, exactly:K:N, ip:N,
-           adder:K or multiplier:K
-  -e TEXT  an expression such as '2*a*b - c' or 'a + b + c <= 1'"""
+  a file   in a format below, compressed or not, or - for standard input
+{_NAMES_HELP}
+  -e TEXT  an expression such as '2*a*b - c' or 'a + b + c <= 1'
+
+\b
+The formats of a TARGET:
+{_FORMATS_HELP}"""
 
 _target_options = together(
-    click.option(
-        "--format",
-        metavar="NAME",
-        help="The target's format: cnf, wcnf, opb, pla, uai, lg, npy, csv, expr, bqm or model.  [default: detected]",
-    ),
+    click.option("--format", metavar="NAME", help="The format of TARGET's file, as listed below.  [default: detected]"),
     click.option("--beta", type=float, default=1.0, help="Costs and energies give f = -BETA * cost.  [default: 1]"),
     click.option("--pla-output", metavar="K", help="Take one output of a PLA, by its name or its index from 0."),
     click.option(

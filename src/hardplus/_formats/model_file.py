@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from scipy import sparse
 
 from hardplus._core.errors import InputError
-from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
+from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading, dense, stays_sparse
 from hardplus._model import RBM, DType
 from hardplus._support.arguments import as_floats, indices_fit
 from hardplus._support.names import default_names
@@ -34,6 +34,13 @@ def tensors_of(model: RBM) -> dict[str, NDArray[Any]]:
         parts = tensors.pop("weights"), model.weights.indices.astype(np.int64), model.weights.indptr.astype(np.int64)
         tensors.update(zip(SPARSE_PARTS, parts, strict=True))
     return tensors
+
+
+def exported_tensors(model: RBM) -> dict[str, Any]:
+    """Return new arrays under the names of the model file, with the weights in full unless they stay sparse."""
+    weights = {} if stays_sparse(model) else {"weights": dense(model)}
+    held = tensors_of(model).items()
+    return weights | {name: each.copy() for name, each in held if not (weights and name.startswith("weights"))}
 
 
 def encode_model(model: RBM) -> bytes:

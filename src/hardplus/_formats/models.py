@@ -1,7 +1,9 @@
 """Loads and saves models, in any format of the table."""
 
-import importlib
+from __future__ import annotations
+
 import os
+import pkgutil
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -21,9 +23,8 @@ from hardplus._formats.libraries.codec import (
     in_full,
     stays_sparse,
 )
-from hardplus._formats.libraries.npz import pickle_refusal
 from hardplus._formats.libraries.table import FORMATS, Format, by_ending, by_name
-from hardplus._formats.source import PathLike, Source, blaming, check_path, read_source, suffix_of
+from hardplus._formats.source import PICKLE_REFUSAL, PathLike, Source, blaming, check_path, read_source, suffix_of
 from hardplus._model import RBM
 from hardplus._support.arguments import check_choice
 from hardplus._support.display import Displayed
@@ -77,10 +78,14 @@ def load(
 ) -> RBM:
     """Read a model from a file, or from another library's object. Nothing is ever unpickled.
 
+    >>> import hardplus
+    >>> hardplus.load({"weights": [[1.0], [2.0]], "visible_bias": [0, 0], "hidden_bias": [-1]})
+    RBM(visible=2, hidden=1, activation='softplus')
+
     Args:
         path: a file of any model format; or a fitted `BernoulliRBM`, a bipartite dimod BQM, an rbms model,
             NetKet's parameters, a QuCumber or learnergy state dict, or anything else that `export` returns.
-        format: by default the content decides.
+        format: the format of the model that is read, such as "npz" or "netket". By default the content decides.
         visible: for "bqm", "ising" and "uai", the visible variables. One is enough to choose its side. By default
             it is the side of the first variable.
         update: for "rbms", the update to read; the last by default.
@@ -108,9 +113,15 @@ def save(
 ) -> Export:
     """Write a model, and return what was lost. If that fails, a file that was there stays as it was.
 
+    >>> import hardplus
+    >>> model = hardplus.RBM([[1.0], [2.0]], [0, 0], [-1], names=["a", "b"])
+    >>> hardplus.save(model, "model.safetensors").lost, hardplus.save(model, "model.mat").lost
+    ((), ('names',))
+
     Args:
         model: an `RBM`, or anything that `load` takes.
-        format: by default the file's name decides, and it is "safetensors" if that says nothing.
+        format: the format of the model that is written. By default the file's name decides, and it is "safetensors"
+            if that says nothing.
         vartype, hidden_prefix, netket, hilbert: as in `export`.
     """
     if isinstance(path, RBM):
@@ -152,7 +163,7 @@ def announced(reading: Reading) -> Reading:
 
 def build(model: RBM, row: Format, choices: Choices, *, for_file: bool = True) -> Export:
     check_activation(model.activation, row)
-    cautions = [_NOT_FOR_OPTIMISING] * (row.is_pairwise and model.activation == "softplus")
+    cautions = [_NOT_FOR_OPTIMISING] * (row.is_pairwise and model.activation.is_soft)
     # Callers take the weights out of these two dicts as one full array, so only their files are sparse.
     if stays_sparse(model) and ("sparsity" not in row.keeps or (not for_file and row.name in ("npz", "mat"))):
         cautions.append(_size_warning(model, row))
@@ -250,7 +261,7 @@ def _size_warning(model: RBM, row: Format) -> str:
 
 
 def _codec(row: Format) -> Codec:
-    codec: Codec = importlib.import_module(f"{__package__}.{row.module}").CODEC
+    codec: Codec = pkgutil.resolve_name(f"{__package__}.{row.codec}")
     return codec
 
 
@@ -276,6 +287,6 @@ def _by_content(source: Source) -> Format:
     if row := next((row for row in FORMATS.values() if _codec(row).is_file(source.data)), by_file_name):
         return row
     if source.suffix in _PICKLES or source.data.startswith(_PICKLE_STARTS):
-        raise pickle_refusal()
+        raise InputError(PICKLE_REFUSAL)
     endings = dict.fromkeys(Path(f"m{row.endings[0]}").suffix for row in FORMATS.values())
     raise InputError(f"not a model: expected one of {', '.join(endings)}")

@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import io
+import json
 import lzma
 import math
 import os
@@ -11,7 +12,7 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,17 +29,14 @@ Lines = Iterator[tuple[int, str]]
 
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_LINE_LENGTH = 1 << 26
+PICKLE_REFUSAL = (
+    "this is a pickle, and opening one can run any code. If you trust it, open it in Python with its own "
+    "library, and pass the estimator or state dict to hardplus.load"
+)
 _CHUNK_BYTES = 1 << 22
 _OPENERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 COMPRESSED = tuple(_OPENERS)
 _MAGIC = {b"\x1f\x8b\x08": ".gz", b"BZh": ".bz2", b"\xfd7zXZ\x00": ".xz"}
-# UTF-32's marks begin like UTF-16's, so they come first.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 # What editors and the joining of files leave behind. Not splitlines(), which also breaks lines inside comments.
 _REPLACEMENTS = {
     "\r\r\n": "\n",
@@ -49,6 +47,8 @@ _REPLACEMENTS = {
     "\N{MINUS SIGN}": "-",
 }
 _LINE = re.compile(r"\S[^\n]*")
+# Text that is no Unicode is from Windows.
+_AS_WINDOWS = "hardplus-cp1252"
 
 
 @dataclass(frozen=True)
@@ -144,19 +144,16 @@ def _unpack(data: bytes, suffix: str, limit: int) -> bytes:
         raise InputError(f"the compressed data is damaged: {error}") from error
 
 
+def _rest_as_windows(error: Any) -> tuple[str, int]:
+    return error.object[error.start :].decode("cp1252", errors="replace"), len(error.object)
+
+
+codecs.register_error(_AS_WINDOWS, _rest_as_windows)
+
+
 def _decode(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    # Without a mark, UTF-16 shows in the zero that goes with every ASCII character.
-    even, odd = data[0:200:2], data[1:200:2]
-    for zeros, others, encoding in (odd, even, "utf-16-le"), (even, odd, "utf-16-be"):
-        if 2 * zeros.count(0) > len(zeros) and 0 not in others:
-            return data.decode(encoding, errors="replace")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    # Not charset-normalizer, which takes short files of ASCII or UTF-8 for UTF-16 or Windows-1252.
+    return data.decode(json.detect_encoding(data), errors=_AS_WINDOWS)
 
 
 @contextmanager
@@ -170,23 +167,8 @@ def blaming(name: str) -> Iterator[None]:
         raise InputError(error.cause, name, error.line) from error
 
 
-@contextmanager
-def at_line(number: int) -> Iterator[None]:
-    """Put a line's number on any InputError that has none."""
-    try:
-        yield
-    except InputError as error:
-        if error.line is not None:
-            raise
-        raise InputError(error.cause, error.file, number) from error
-
-
 def is_npy(data: bytes) -> bool:
     return data.startswith(b"\x93NUMPY")
-
-
-def is_npz(data: bytes) -> bool:
-    return data.startswith(b"PK")
 
 
 def read_npy(data: bytes) -> NDArray[Any]:
@@ -226,3 +208,24 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
         raise InputError(f"{member.filename!r} is neither stored nor deflated")
     with archive.open(member) as stream:
         return stream.read(member.file_size + 1)
+
+
+class Archive(Mapping[str, Any]):
+    """The arrays of an .npz. Each is parsed when it is asked for, so that a pickle beside the model does no harm."""
+
+    def __init__(self, data: bytes) -> None:
+        self._members = unzip(data, ".npz")
+        if any(name.endswith("data.pkl") for name in self._members):
+            raise InputError(PICKLE_REFUSAL)
+
+    def __getitem__(self, name: str) -> Any:
+        return read_npy(self._members[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._members
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)

@@ -1,30 +1,37 @@
-"""Finds the reader for a target."""
+"""Loads a target: finds its reader, checks the options, and applies any evidence."""
+
+from __future__ import annotations
 
 import os
+import pkgutil
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple, Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
+from hardplus._core.arrays import read_only
+from hardplus._core.cubes import Cubes
 from hardplus._core.errors import InputError
-from hardplus._core.graph import FactorGraph
-from hardplus._formats.evidence import Evidence, evidence_beside, given_evidence
+from hardplus._core.terms import Cases, Clauses
 from hardplus._formats.models import is_model_suffix, read_model
-from hardplus._formats.options import Options
-from hardplus._formats.readers.dimacs import read_cnf, read_wcnf
-from hardplus._formats.readers.dimod_files import is_dimod_file, read_dimod_file
 from hardplus._formats.readers.dimod_models import energy_target, from_dimod, is_dimod_object
-from hardplus._formats.readers.named import USAGES, named_target
-from hardplus._formats.readers.opb import read_opb
-from hardplus._formats.readers.pla import read_pla
-from hardplus._formats.readers.rows import read_array, read_table
-from hardplus._formats.readers.uai import read_lg, read_uai
-from hardplus._formats.source import PathLike, Source, blaming, is_npy, read_source, suffix_of
+from hardplus._formats.readers.rows import array_target
+from hardplus._formats.readers.table import ALIASES, FORMATS, NAMES, USAGES, Options
+from hardplus._formats.readers.uai import evidence_beside, read_evidence
+from hardplus._formats.source import PathLike, Source, blaming, read_source, suffix_of
 from hardplus._model import RBM
 from hardplus._support.arguments import check_choice, positive
+from hardplus._support.assignments import read_given
+from hardplus._support.wording import listed
 from hardplus._targets.target import Target
 
 MAX_TARGET_BYTES = 1 << 28
+_MAX_EVIDENCE_BYTES = 1 << 26
 _LINES_SNIFFED = 200
 
 
@@ -32,38 +39,8 @@ class _DimodModel(Protocol):
     def energies(self, samples_like: Any, /) -> Any: ...
 
 
-TargetLike = Target | RBM | PathLike | _DimodModel
-
-
-class _Format(NamedTuple):
-    read: Callable[[Source, Options], Target]
-    suffixes: tuple[str, ...] = ()
-    # A pattern that the start of a line matches in this format alone.
-    telltale: str | None = None
-    # Whether the reader applies beta, or refuses it, itself.
-    has_costs: bool = False
-
-
-FORMATS = {
-    "cnf": _Format(read_cnf, (".cnf", ".dimacs", ".xcnf"), r"p\s+(p|wp|pw)?cnf\b"),
-    "wcnf": _Format(read_wcnf, (".wcnf",), r"p\s+wcnf\b|h(\s+-?[1-9][0-9]*)+\s+0$", has_costs=True),
-    "opb": _Format(
-        read_opb, (".opb", ".pb"), r"\*\s*#variable|(min|max)\s*:.*x[0-9]|.*[^=!]=[-+\s]*[0-9]+\s*;$", has_costs=True
-    ),
-    "pla": _Format(read_pla, (".pla",), r"\.(i|o|mv)\s+[0-9]"),
-    "uai": _Format(read_uai, (".uai",), r"(markov|bayes)(\s+[0-9#]|$)"),
-    "lg": _Format(read_lg, (".lg",)),
-    "npy": _Format(read_array, (".npy",)),
-    "csv": _Format(read_table, (".csv", ".tsv"), has_costs=True),
-    "expr": _Format(lambda source, _: Target.from_expression(source.text), (".expr",)),
-    "bqm": _Format(
-        lambda source, options: energy_target(read_dimod_file(source.data), options.beta),
-        (".bqm", ".qm", ".cqm"),
-        has_costs=True,
-    ),
-    "model": _Format(lambda source, _: Target.from_model(read_model(source))),
-}
-_ALIASES = {"dimacs": "cnf", "tsv": "csv", "txt": "csv", "data": "csv", "qm": "bqm", "cqm": "bqm"}
+TargetLike = Target | RBM | PathLike | NDArray[Any] | _DimodModel
+Evidence = PathLike | Mapping[Any, int] | None
 
 
 def load_target(
@@ -74,12 +51,17 @@ def load_target(
     pla_output: int | str | None = None,
     evidence: Evidence = None,
 ) -> Target:
-    """Read a target from a name such as "parity:8", a file, standard input ("-"), a model or a dimod model.
+    """Read a target from a name such as "parity:8", a file, standard input ("-"), an array, a model or a dimod model.
+
+    >>> import hardplus
+    >>> hardplus.load_target("parity:3", evidence="x1=1").description
+    'an odd number of ones among 3 variables; evidence: x1=1'
 
     Args:
-        source: a string may be a name; any other path is always a file.
-        format: "cnf", "wcnf", "opb", "pla", "uai", "lg", "npy", "csv", "expr", "bqm" or "model". By default
-            the extension decides, or else the content.
+        source: a string may be a name; any other path is always a file. A NumPy array is read as a .npy file is: as
+            rows of bits if it has two dimensions and is not 2 x 2, and otherwise as a table of 2^n log-weights.
+        format: the format of the target's file, not of a model: "cnf", "wcnf", "opb", "pla", "uai", "lg", "npy",
+            "csv", "expr", "bqm" or "model". By default the extension decides, or else the content.
         beta: costs and energies give f = -beta * cost. A source that states log-weights refuses it.
         pla_output: one output of a PLA, by its index from 0 or its name, instead of the whole relation.
         evidence: forbids the states that disagree: `{"a": 1}`, "a=1,b=0" or a UAI evidence file. A .uai file takes
@@ -87,38 +69,67 @@ def load_target(
     """
     if format is not None:
         format = str(format).lower().lstrip(".")
-        check_choice(format := _ALIASES.get(format, format), "format", FORMATS)
+        check_choice(format := ALIASES.get(format, format), "format", FORMATS)
     options = Options(0.0 if beta == 0 else positive(beta, "beta, unless it is 0,"), pla_output)
+    if isinstance(source, str | os.PathLike) and not _is_name(source):
+        file = _opened(source)
+        with blaming(file.name):
+            format = format or _by_suffix(file) or _by_content(file) or "csv"
+            target = _read(file, format, options)
+            _check_heeded(options, target, format, has_costs=target._objective is not None)
+        if format in ("uai", "lg") and evidence is None and source != "-":
+            evidence = evidence_beside(source)
+    else:
+        target = _from_object(source, options)
+        _check_heeded(options, target, None, has_costs=is_dimod_object(source))
+    return _with_evidence(target, evidence)
+
+
+def read_expression_file(source: Source, _: Options) -> Target:
+    return Target.from_expression(source.text)
+
+
+def read_model_file(source: Source, _: Options) -> Target:
+    return Target.from_model(read_model(source))
+
+
+def _is_name(source: PathLike) -> bool:
+    return isinstance(source, str) and ":" in source and source.partition(":")[0].lower() in NAMES
+
+
+def _from_object(source: object, options: Options) -> Target:
     if is_dimod_object(source):
-        return given_evidence(_checked(energy_target(from_dimod(source), options.beta), "bqm", options), evidence)
-    if not isinstance(source, str | os.PathLike):
-        return given_evidence(_checked(_from_object(source), None, options), evidence)
-    if isinstance(source, str) and source != "-":
-        if (target := named_target(source)) is not None:
-            return given_evidence(_checked(target, None, options), evidence)
-        if not os.path.lexists(source):
-            has_operator = any(operator in source for operator in "+*=<>^&|")
-            advice = ". An expression goes after -e, or into Target.from_expression" if has_operator else ""
-            raise InputError(f"no such file, and no target has that name ({USAGES}){advice}", source)
-
-    file = read_source(source, None if _named_by(suffix_of(source)) == "model" else MAX_TARGET_BYTES)
-    with blaming(file.name):
-        format = format or _by_suffix(file) or _by_content(file) or "csv"
-        target = _checked(_read(file, format, options), format, options)
-    if format in ("uai", "lg") and evidence is None and source != "-":
-        evidence = evidence_beside(source)
-    return given_evidence(target, evidence)
+        return energy_target(from_dimod(source), options.beta)
+    match source:
+        case Target():
+            return source
+        case RBM():
+            return Target.from_model(source)
+        case np.ndarray():
+            return array_target(source)
+        case str():
+            name, _, arguments = source.partition(":")
+            with blaming(source if len(source) <= 40 else f"{name}:..."):
+                return _call(f"readers.named:{name.lower()}", arguments)
+    raise InputError(f"expected a target, a model, a NumPy array or a path, not {type(source).__name__}")
 
 
-def _from_object(source: object) -> Target:
-    if isinstance(source, Target | RBM):
-        return source if isinstance(source, Target) else Target.from_model(source)
-    raise InputError(f"expected a target, a model or a path, not {type(source).__name__}")
+def _call(function: str, *arguments: object) -> Target:
+    target: Target = pkgutil.resolve_name(f"{__package__}.{function}")(*arguments)
+    return target
+
+
+def _opened(path: PathLike) -> Source:
+    if isinstance(path, str) and path != "-" and not os.path.lexists(path):
+        has_operator = any(operator in path for operator in "+*=<>^&|")
+        advice = ". An expression goes after -e, or into Target.from_expression" if has_operator else ""
+        raise InputError(f"no such file, and no target has that name ({USAGES}){advice}", path)
+    return read_source(path, None if _named_by(suffix_of(path)) == "model" else MAX_TARGET_BYTES)
 
 
 def _read(file: Source, format: str, options: Options) -> Target:
     try:
-        return FORMATS[format].read(file, options)
+        return _call(FORMATS[format].reader, file, options)
     except InputError as error:
         if (likely := _by_content(file)) in (None, "model", format):
             raise
@@ -133,33 +144,53 @@ def _by_suffix(file: Source) -> str | None:
 
 
 def _named_by(suffix: str) -> str | None:
-    named = next((name for name, entry in FORMATS.items() if suffix in entry.suffixes), None)
+    named = next((row.name for row in FORMATS.values() if suffix in row.suffixes), None)
     return named or ("model" if is_model_suffix(suffix) else None)
 
 
 def _by_content(file: Source) -> str | None:
-    if is_npy(file.data):
-        return "npy"
-    if is_dimod_file(file.data):
-        return "bqm"
+    for row in FORMATS.values():
+        if row.magic and file.data.startswith(row.magic):
+            return row.name
     if not file.is_text:
         return "model"
     statements = (line[:10_000] for _, line in file.lines() if not re.match(r"c\s|c$|#|\*(?!\s*#var)", line))
     for line in islice(statements, _LINES_SNIFFED):
-        for name, entry in FORMATS.items():
-            if entry.telltale and re.match(entry.telltale, line, re.IGNORECASE):
-                return name
+        for row in FORMATS.values():
+            if row.pattern and re.match(row.pattern, line, re.IGNORECASE):
+                return row.name
     return None
 
 
-def _checked(target: Target, format: str | None, options: Options) -> Target:
-    """Refuse an option that the user expects to change the target, if it would not."""
+def _check_heeded(options: Options, target: Target, format: str | None, *, has_costs: bool) -> None:
+    """Refuse an option that the user expects to change the target, if it has not."""
     if options.pla_output is not None and format != "pla":
         raise InputError("pla_output applies to PLA files only")
-    if options.beta != 1 and not (format and FORMATS[format].has_costs) and _has_log_weights(target._graph):
-        options.refuse_beta()
-    return target
+    if options.beta != 1 and not has_costs and (target._graph.has_values or target._graph.model_term is not None):
+        raise InputError("beta scales costs and energies, but this target states its log-weights outright")
 
 
-def _has_log_weights(graph: FactorGraph) -> bool:
-    return graph.has_values or graph.model_term is not None
+def _with_evidence(target: Target, evidence: Evidence) -> Target:
+    """Forbid the states that disagree with a mapping, with text such as "a=1,b=0", or with a UAI evidence file."""
+    if evidence is None or (isinstance(evidence, str) and evidence.lower() == "none"):
+        return target
+    if isinstance(evidence, Mapping) or (
+        isinstance(evidence, str) and "=" in evidence and not os.path.lexists(evidence)
+    ):
+        bits, origin = read_given(evidence, target.names, "the evidence", "variable"), ""
+    else:
+        file = read_source(evidence, _MAX_EVIDENCE_BYTES)
+        with blaming(file.name):
+            bits, origin = read_evidence(file, target.visible), f" from {Path(file.name).name}"
+    if not bits:
+        return target
+    if (graph := target._graph).model_term is not None:
+        raise InputError("evidence does not apply to a model as a target")
+    others, free = [(-position - 1 if bit else position + 1,) for position, bit in bits.items()], graph.free
+    if free is not None:
+        values = read_only(np.concatenate([np.full(len(others), -np.inf), free.values]))
+        free = Cases(Cubes.of([*others, *free.cubes]), values, free.default)
+    graph = replace(graph, terms=(*graph.terms, Clauses(Cubes.of(others))), free=free)
+    names = target.names
+    shown = listed([f"{names[position]}={bit}" for position, bit in bits.items()])
+    return replace(target, _graph=graph, description=f"{target.description}; evidence{origin}: {shown}")

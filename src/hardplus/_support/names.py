@@ -1,4 +1,4 @@
-"""The names of variables."""
+"""Variables: their names, their numbers, and how a model's are matched with a target's."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from unicodedata import normalize
 import numpy as np
 
 from hardplus._core.errors import InputError
-from hardplus._support.wording import listed, quoted
+from hardplus._support.wording import counted, listed, quoted
 
 MAX_VARIABLES = 10_000_000
 
@@ -16,8 +16,8 @@ MAX_VARIABLES = 10_000_000
 GivenLiteral = int | str
 
 
-class Numbering:
-    """Numbers the variables that a caller mentions. Unless `visible` or `names` say which there are, they do."""
+class Variables:
+    """A target's variables, numbered from 1. Unless `visible` or `names` fix them, each is added when it is named."""
 
     def __init__(self, visible: int | None = None, names: Iterable[str] | None = None) -> None:
         if visible is not None and not (isinstance(visible, int | np.integer) and 0 <= visible <= MAX_VARIABLES):
@@ -35,6 +35,9 @@ class Numbering:
     @property
     def names(self) -> list[str] | None:
         return list(self.numbers) or None
+
+    def __str__(self) -> str:
+        return counted(self.visible, "variable") + (f" ({listed(list(self.numbers))})" if self.numbers else "")
 
     def literals(self, row: Iterable[GivenLiteral]) -> list[int]:
         if isinstance(row, str) or not isinstance(row, Iterable):

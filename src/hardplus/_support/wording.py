@@ -1,4 +1,4 @@
-"""Phrases that messages and summaries share."""
+"""Phrases that messages and summaries share. It imports no numerics, so the command line can start with it."""
 
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
@@ -10,20 +10,8 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" + "s" * (count != 1)
 
 
-def variables(visible: int, names: Sequence[str] | None = None) -> str:
-    """Say how many variables there are and, if they have names, in which order."""
-    if not names:
-        return counted(visible, "variable")
-    return f"{counted(visible, 'variable')} ({listed(names)})"
-
-
 def listed(names: Sequence[str]) -> str:
     return ", ".join(names if len(names) <= _NAMES_SHOWN else [*names[: _NAMES_SHOWN - 2], "...", names[-1]])
-
-
-def cost_convention(cost: str, beta: float) -> str:
-    factor = "" if beta == 1 else f"{beta!r} * "
-    return f"f = -{factor}{cost}" + ", so lower is likelier" * (beta > 0)
 
 
 def quoted(text: str) -> str:

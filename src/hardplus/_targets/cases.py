@@ -17,6 +17,7 @@ from hardplus._targets.draft import Draft
 from hardplus._targets.numbers import logarithms
 
 Outcome = Literal["on", "off", "free"]
+MAX_LITERALS = 50_000_000
 
 
 class Cover(NamedTuple):
@@ -25,14 +26,11 @@ class Cover(NamedTuple):
     groups: Sequence[tuple[Outcome, Sequence[Cube]]]
     default: Outcome
 
-    def as_function(self) -> Cases:
-        """Forbid the states that are off."""
-        return self._allowing("on", "free")
-
-    def free_states(self) -> Cases | None:
-        """Allow just the don't-care states, if there can be any."""
-        some = self.default == "free" or any(outcome == "free" and cubes for outcome, cubes in self.groups)
-        return self._allowing("free") if some else None
+    def add_to(self, draft: Draft) -> None:
+        """Add it as a Boolean function: forbid the states that are off, and note those that are free."""
+        draft.add_term(self._allowing("on", "free"))
+        if self.default == "free" or any(outcome == "free" and cubes for outcome, cubes in self.groups):
+            draft.free = self._allowing("free")
 
     def as_relation(self, output: int) -> Cases:
         """Forbid the states where a further, later variable differs from the outcome."""
@@ -60,9 +58,6 @@ def decision_list(cases: Sequence[tuple[Cube, bool]], *, default: bool) -> Cases
 def pattern_cube(pattern: str) -> Cube:
     """Return the cube that a string such as "1-0" stands for."""
     return tuple(index if mark == "1" else -index for index, mark in enumerate(pattern, start=1) if mark in "01")
-
-
-MAX_LITERALS = 50_000_000
 
 
 class DistinctRows:

@@ -1,18 +1,27 @@
-"""Turns a source's exact numbers into terms, and keeps count of what rounding them costs."""
+"""The common ground of all readers. It turns a source's exact numbers into terms, and bounds their rounding.
+
+A reader states four things, each in one place: its `variables`, its `objective` and costs, each `constraint`, and any
+log-weights. So whatever a target is to know of its source is taken here, and not in each reader.
+"""
 
 import math
 import operator
+from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hardplus._core.arrays import Floats, read_only
-from hardplus._core.cubes import Cube, Cubes
+from hardplus._core.arrays import Floats, Ints, Mask, read_only
+from hardplus._core.cubes import Cube, Cubes, Renumbering
 from hardplus._core.errors import InputError
-from hardplus._core.terms import Clauses, Equation, Inequality, ModelTerm, Polynomial, Ridge, Table, Term
+from hardplus._core.graph import FactorGraph
+from hardplus._core.terms import Cases, Clauses, Equation, Inequality, ModelTerm, Polynomial, Ridge, Table, Term
+from hardplus._support.names import Variables
 from hardplus._targets.numbers import Exact, Value, nearest, rounded
 
 # Each cube counts with its coefficient where it holds.
@@ -30,39 +39,93 @@ MAX_TABLE_VARIABLES = 20
 MAX_LEVELS = 100_000
 
 
-class Draft:
-    """The terms of a target in the making. Nothing is simplified, since the checker trusts what comes out."""
+class Objective(NamedTuple):
+    """What a source asks to minimise or maximise, such as its "energy", and how that becomes a log-weight."""
 
-    def __init__(self) -> None:
-        # Set if the terms are the frequencies in a sample of so many rows.
+    name: str
+    beta: float = 1.0
+    is_maximised: bool = False
+
+    @property
+    def scale(self) -> Exact:
+        """The log-weight of one unit of the objective."""
+        size = Fraction(self.beta) * (1 if self.is_maximised else -1)
+        return size.numerator if size.denominator == 1 else size
+
+    def __str__(self) -> str:
+        if self.is_maximised:
+            return f"f = {self.beta!r} * {self.name}, which is to be maximised"
+        factor = "" if self.beta == 1 else f"{self.beta!r} * "
+        return f"f = -{factor}{self.name}" + ", so lower is likelier" * (self.beta > 0)
+
+
+class Draft:
+    """A target in the making. Nothing is simplified, since the checker trusts what comes out.
+
+    Attributes:
+        objective: None if the source states log-weights, or only constraints.
+        free: allows just the don't-care states, if there are any.
+        sample_size: the number of rows, if the terms are the frequencies in a sample.
+        warnings: what the user should know of how the source was read. Every result about the target repeats it.
+    """
+
+    def __init__(self, visible: int | None = None, names: Iterable[str] | None = None) -> None:
+        self.variables = Variables(visible, names)
+        self.objective: Objective | None = None
+        self.free: Cases | None = None
         self.sample_size: int | None = None
-        # What the user should know of how the source was read. Every result about the target repeats it.
         self.warnings: list[str] = []
-        self._forbidden: list[Cube] | None = None
-        self._summands: list[tuple[Cube, Exact]] | None = None
+        # Cubes are kept as in DIMACS, each as its literals and then a 0. A term that is asked for is made even if it
+        # is empty, since certificates refer to terms by their places.
+        self._forbidden: array[int] | None = None
+        self._products: array[int] | None = None
+        self._coefficients: list[Exact] = []
         self._others: list[Term] = []
         self._errors: list[float] = []
 
+    @contextmanager
+    def constraint(self, *, line: int | None = None, label: object = None) -> Iterator[None]:
+        """Enclose what is added for one of the source's constraints, so that an error can point to it."""
+        try:
+            yield
+        except InputError as error:
+            cause = error.cause if label is None else f"constraint {label!r}: {error.cause}"
+            raise InputError(cause, line=error.line or line) from error
+
     def forbid(self, cubes: Iterable[Iterable[int]]) -> None:
         """Forbid the states in which all the literals of any one of these hold."""
-        self._forbidden = self._forbidden or []
-        self._forbidden += (cube for cube in map(as_cube, cubes) if cube is not None)
+        self._forbidden = self._forbidden or array("q")
+        for cube in cubes:
+            self._forbidden.extend([*cube, 0])
+
+    def require_clauses(self, literals: Ints) -> None:
+        """Ask for many clauses at once, each of which ends with a 0."""
+        self._forbidden = self._forbidden or array("q")
+        self._forbidden.frombytes((-literals).tobytes())
 
     def add(self, summands: Iterable[tuple[Iterable[int], Exact]]) -> None:
         """Add a polynomial to the log-weight."""
-        self._summands = self._summands or []
-        self._summands += possible(summands)
+        self._products = self._products or array("q")
+        for cube, coefficient in summands:
+            if coefficient:
+                self._products.extend([*cube, 0])
+                self._coefficients.append(coefficient)
+
+    def add_costs(self, objective: Objective, summands: Iterable[tuple[Iterable[int], Exact]]) -> None:
+        """Add the objective, as a polynomial in the source's own sign and units."""
+        self.objective, scale = objective, objective.scale
+        self.add((cube, scale * cost) for cube, cost in summands)
 
     def add_term(self, term: Term, error: float = 0.0) -> None:
         """Add a finished term, whose value at any state is within `error` of the source's."""
         self._others.append(term)
         self.charge(error)
 
-    def add_renumbered(self, term: Term, numbers: Sequence[int]) -> None:
-        """Add a term of another target, whose variable i is `numbers[i - 1]` here."""
+    def add_renumbered(self, term: Term, numbers: Renumbering) -> None:
+        """Add a term of another target."""
         if isinstance(term, ModelTerm):
             raise InputError("a model as a target cannot be combined with anything")
-        term = term.renumbered(np.array([0, *numbers]).__getitem__)
+        term = term.renumbered(numbers)
         if isinstance(term, Clauses):
             self.forbid(term.cubes)
         elif isinstance(term, Polynomial):
@@ -86,7 +149,7 @@ class Draft:
 
     def require(self, summands: Iterable[tuple[Iterable[int], Exact]], relation: str) -> None:
         """Ask that the sum stand in one of the `RELATIONS` to zero."""
-        given = possible(summands)
+        given = [(cube, size) for literals, size in summands if size and (cube := as_cube(literals)) is not None]
         unit = _unit(given) * (-1 if relation in ("<", "<=") else 1)
         whole = [(cube, coefficient // unit) for cube, coefficient in given]
         if relation in ("<", ">"):
@@ -117,24 +180,40 @@ class Draft:
         elif len(scope) <= MAX_TABLE_VARIABLES:
             totals = np.zeros((2,) * len(scope), dtype=object)
             for cube, size in steps:
-                totals[tuple(1 if each in cube else 0 if -each in cube else slice(None) for each in scope)] += size
+                totals[face_in(cube, scope)] += size
             known = {total: function(constant + unit * total) for total in set(totals.flat)}
             self.add_table(scope, *rounded(known[total] for total in totals.flat))
         else:
             return False
         return True
 
-    def finish(self) -> tuple[tuple[Term, ...], float]:
-        """Return the terms, and a bound on how far their sum is from the source's."""
-        terms: list[Term] = [] if self._forbidden is None else [Clauses(Cubes.of(self._forbidden))]
+    def finish(self) -> FactorGraph:
+        terms: list[Term] = [] if self._forbidden is None else [Clauses(_packed(self._forbidden)[0])]
         errors = list(self._errors)
-        if self._summands is not None or not (terms or self._others):
-            pairs = [nearest(coefficient) for _, coefficient in self._summands or []]
-            coefficients = read_only(np.array([value for value, _ in pairs], dtype=np.float64))
-            terms.append(Polynomial(Cubes.of(cube for cube, _ in self._summands or []), coefficients))
+        if self._products is not None or not (terms or self._others):
+            cubes, can_hold = _packed(self._products or [])
+            pairs = list(map(nearest, compress(self._coefficients, can_hold.tolist())))
+            terms.append(Polynomial(cubes, read_only(np.array([value for value, _ in pairs], dtype=np.float64))))
             errors += (error for _, error in pairs)
         total = math.fsum(errors)
-        return (*terms, *self._others), total and math.nextafter(total, math.inf)
+        rounding = total and math.nextafter(total, math.inf)
+        return FactorGraph(self.variables.visible, (*terms, *self._others), rounding, self.free)
+
+
+def _packed(ended_cubes: Sequence[int]) -> tuple[Cubes, Mask]:
+    """Do to many cubes, each ended with a 0, what `as_cube` does to one. Also return which of them can hold."""
+    stream = np.asarray(ended_cubes, dtype=np.int64)
+    is_end = stream == 0
+    literals, owners = stream[~is_end], np.cumsum(is_end)[~is_end]
+    # One key sorts by cube, then by variable, then by sign.
+    order = np.argsort(owners << 32 | np.abs(literals) << 1 | (literals < 0), kind="stable")
+    literals = literals[order]
+    before = np.where(np.diff(owners, prepend=-1) == 0, np.roll(literals, 1), 0)
+    can_hold = np.ones(np.count_nonzero(is_end), dtype=bool)
+    can_hold[owners[literals == -before]] = False
+    kept = can_hold[owners] & (literals != before)
+    widths = np.bincount(owners[kept], minlength=len(can_hold))[can_hold]
+    return Cubes(read_only(literals[kept]), read_only(np.append(0, np.cumsum(widths)))), can_hold
 
 
 def as_cube(literals: Iterable[int]) -> Cube | None:
@@ -143,9 +222,10 @@ def as_cube(literals: Iterable[int]) -> Cube | None:
     return tuple(sorted(distinct, key=abs)) if len(set(map(abs, distinct))) == len(distinct) else None
 
 
-def possible(summands: Iterable[tuple[Iterable[int], Exact]]) -> list[tuple[Cube, Exact]]:
-    """Drop the summands that are zero everywhere."""
-    return [(cube, size) for literals, size in summands if size and (cube := as_cube(literals)) is not None]
+def face_in(cube: Iterable[int], scope: Sequence[int]) -> tuple[int | slice, ...]:
+    """Return the index of the states in which a cube holds, in a table with an axis for each variable of the scope."""
+    bits = {abs(literal): int(literal > 0) for literal in cube}
+    return tuple(bits.get(variable, slice(None)) for variable in scope)
 
 
 def _constant(summands: Summands) -> Exact:

@@ -20,10 +20,13 @@ _COMPUTED_DIGITS = 15
 # The most that a small fraction's numerator times its denominator can be. One float in 100,000 is near one by chance.
 _SMALL_FRACTION = 10**10
 _MAX_EXPONENT = 400
+_WIDE = Context(prec=25, Emin=MIN_EMIN, Emax=MAX_EMAX)
 
 
 def as_exact(number: object, name: str) -> Exact:
     """Return the very number that was given, whatever its type."""
+    if isinstance(number, float) and math.isfinite(number):
+        return Fraction(number)
     try:
         if isinstance(number, Rational | np.bool_):
             return Fraction(int(number)) if isinstance(number, Integral | np.bool_) else Fraction(number)
@@ -51,7 +54,15 @@ def as_meant(number: object, name: str) -> Exact:
 
 def rounded(values: Iterable[Value]) -> tuple[Floats, float]:
     """Return the nearest floats, with -inf for None, and a bound on the error of each."""
-    pairs = [(-math.inf, 0.0) if value is None else nearest(value) for value in values]
+    return _gathered([(-math.inf, 0.0) if value is None else nearest(value) for value in values])
+
+
+def logarithms(numbers: Iterable[Decimal | Fraction | int]) -> tuple[Floats, float]:
+    """Return ln of numbers that are not negative, with -inf for zero alone, and a bound on the error of each."""
+    return _gathered(list(map(_logarithm, numbers)))
+
+
+def _gathered(pairs: list[tuple[float, float]]) -> tuple[Floats, float]:
     floats = np.array([value for value, _ in pairs], dtype=np.float64)
     return read_only(floats), max((error for _, error in pairs), default=0.0)
 
@@ -64,16 +75,6 @@ def nearest(number: Exact) -> tuple[float, float]:
         raise InputError("a log-weight is beyond the range of float64") from error
     is_exact = value.as_integer_ratio() == number.as_integer_ratio()
     return value, 0.0 if is_exact else max(math.ulp(value) / 2, math.ulp(0.0))
-
-
-_WIDE = Context(prec=25, Emin=MIN_EMIN, Emax=MAX_EMAX)
-
-
-def logarithms(numbers: Iterable[Decimal | Fraction | int]) -> tuple[Floats, float]:
-    """Return ln of numbers that are not negative, with -inf for zero alone, and a bound on the error of each."""
-    pairs = list(map(_logarithm, numbers))
-    values = np.array([value for value, _ in pairs], dtype=np.float64)
-    return read_only(values), max((error for _, error in pairs), default=0.0)
 
 
 @lru_cache(maxsize=1024)

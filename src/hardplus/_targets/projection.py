@@ -10,10 +10,10 @@ import numpy as np
 
 from hardplus._core.arrays import Bits, Mask, states_at
 from hardplus._core.errors import LimitError
-from hardplus._core.graph import joint_scope
+from hardplus._core.graph import joint_scope, places_in
 from hardplus._core.terms import Term
 from hardplus._targets.clauses import Formula
-from hardplus._targets.draft import MAX_TABLE_VARIABLES, Draft
+from hardplus._targets.draft import MAX_TABLE_VARIABLES, Draft, face_in
 from hardplus._targets.tables import Factor, by_level, factors_of, tabulate_terms, terms_of
 
 # Effort is counted, not timed, so that a file is read alike on every machine.
@@ -27,24 +27,22 @@ _SHARING_COST = 64
 _MAX_CLAUSES = 4096
 
 
-def project(draft: Draft, visible: int, shown: Sequence[int]) -> Draft:
+def project(draft: Draft, shown: Sequence[int]) -> Draft:
     """Return the draft over the shown variables, which are in rising order, or raise LimitError with the reason."""
     if len(shown) > MAX_TABLE_VARIABLES:
         raise LimitError(f"the limit is {MAX_TABLE_VARIABLES}")
-    (terms, rounding), numbers = draft.finish(), [0] * visible
-    for number, variable in enumerate(shown, start=1):
-        numbers[variable - 1] = number
-    kept, others = _split(terms, set(shown))
+    graph, names = draft.finish(), draft.variables.names
+    kept, others = _split(graph.terms, set(shown))
     if any(term.has_values for term in others):
         raise LimitError("the objective depends on others too")
 
-    projected = Draft()
-    projected.warnings = draft.warnings
-    projected.charge(rounding)
+    projected = Draft(names=[names[variable - 1] if names else f"x{variable}" for variable in shown])
+    projected.objective, projected.warnings = draft.objective, draft.warnings
+    projected.charge(graph.rounding)
     for term in kept:
-        projected.add_renumbered(term, numbers)
+        projected.add_renumbered(term, places_in(shown))
     candidates = np.isfinite(tabulate_terms(kept, shown))
-    allowed = _completable(others, visible, shown, candidates)
+    allowed = _completable(others, graph.visible, shown, candidates)
     _forbid(projected, candidates & ~allowed, allowed, len(shown))
     return projected
 
@@ -81,7 +79,7 @@ def _completable(terms: Iterable[Term], visible: int, shown: Sequence[int], cand
                     continue
                 undecided[place] = False
                 if not _solve(solver, literals.tolist()):
-                    undecided.reshape((2,) * len(shown))[_face(solver.get_core() or [], shown)] = False
+                    undecided.reshape((2,) * len(shown))[face_in(solver.get_core() or [], shown)] = False
                     continue
                 allowed[place] = True
                 if (wait := wait - 1) < 0:
@@ -152,12 +150,6 @@ def _union(sets: Iterable[int]) -> int:
     return reduce(operator.or_, sets, 0)
 
 
-def _face(cube: Iterable[int], scope: Sequence[int]) -> tuple[int | slice, ...]:
-    """Return the index of the states in which a cube holds, in a table with an axis for each variable of the scope."""
-    bits = {abs(literal): int(literal > 0) for literal in cube}
-    return tuple(bits.get(variable, slice(None)) for variable in scope)
-
-
 def _forbid(draft: Draft, forbidden: Mask, allowed: Mask, width: int) -> None:
     """Forbid these states by clauses, from which the compiler makes far smaller models than from a wide table."""
     scope, shape = range(1, width + 1), (2,) * width
@@ -172,8 +164,8 @@ def _forbid(draft: Draft, forbidden: Mask, allowed: Mask, width: int) -> None:
         first = int(left.argmax())
         cube = {variable if first >> (width - variable) & 1 else -variable for variable in scope}
         for literal in sorted(cube, key=abs):
-            if not allowed.reshape(shape)[_face(cube - {literal} | {-literal}, scope)].any():
+            if not allowed.reshape(shape)[face_in(cube - {literal} | {-literal}, scope)].any():
                 cube.remove(literal)
-        left.reshape(shape)[_face(cube, scope)] = False
+        left.reshape(shape)[face_in(cube, scope)] = False
         cubes.append(cube)
     draft.forbid(cubes)

@@ -1,32 +1,36 @@
 """The target: the function, constraints or distribution that a model is to represent."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hardplus._core.arrays import read_only
+from hardplus._core.arrays import Floats, read_only
 from hardplus._core.errors import InputError
 from hardplus._core.graph import FactorGraph
-from hardplus._core.terms import Cases, ModelTerm, Table
+from hardplus._core.terms import ModelTerm, Table
 from hardplus._model import RBM
 from hardplus._support.arguments import as_floats, as_rows, check_choice, check_unmasked
 from hardplus._support.display import Displayed
-from hardplus._support.names import GivenLiteral, Numbering, default_names, matched
-from hardplus._support.wording import cost_convention, counted, variables
+from hardplus._support.names import GivenLiteral, Variables, default_names, matched
+from hardplus._support.wording import counted
 from hardplus._targets.cases import Cover, DistinctRows, pattern_cube
-from hardplus._targets.draft import RELATIONS, Draft
-from hardplus._targets.expressions.lowering import read_expression
-from hardplus._targets.numbers import Exact, as_exact, as_meant
+from hardplus._targets.draft import MAX_TABLE_VARIABLES, RELATIONS, Draft, Objective
+from hardplus._targets.expressions.lowering import add_expression
+from hardplus._targets.numbers import Exact, Value, as_exact, as_meant, rounded
 
 Number = float | Fraction | Decimal
 # A product of literals, or one literal, and its coefficient.
 Coefficients = Mapping[tuple[int, ...] | int, Number] | Mapping[tuple[str, ...] | str, Number]
 Names = Iterable[str] | None
+
+_TRUTHS = {bool, np.bool_}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +40,11 @@ class Target(Displayed):
     Build one with `hardplus.load_target` or a `from_` method. There, a literal is a variable's name, with "~"
     before it for 1 - x, or its number from 1, with a minus as in DIMACS. `names` fixes the variables and their order;
     without it, named variables come in order of first appearance.
+
+    >>> import hardplus
+    >>> target = hardplus.Target.from_expression("rain or not wet")
+    >>> target.visible, target.names
+    (2, ('rain', 'wet'))
 
     Attributes:
         description: what the source was understood to say.
@@ -49,6 +58,8 @@ class Target(Displayed):
     # If the target is the frequencies in a sample, the number of its rows.
     _rows: int | None = None
     warnings: tuple[str, ...] = ()
+    # If the source states costs, what they are called and how they became f.
+    _objective: Objective | None = None
 
     @property
     def visible(self) -> int:
@@ -66,7 +77,7 @@ class Target(Displayed):
     def _facts(self) -> dict[str, object]:
         return {"visible": self.visible, "description": self.description, "warnings": self.warnings}
 
-    def _in_order_of(self, names: tuple[str, ...]) -> "Target":
+    def _in_order_of(self, names: tuple[str, ...]) -> Target:
         """Return the same function of a model's visible units, which have these names."""
         numbers, warnings = matched(names, self.names)
         if numbers is None:
@@ -74,30 +85,67 @@ class Target(Displayed):
         return replace(self, _graph=self._graph.renumbered(np.array([0, *numbers]).__getitem__), _names=names)
 
     @classmethod
-    def _of(
-        cls, draft: Draft, visible: int, description: str, names: Sequence[str] | None = None, free: Cases | None = None
-    ) -> "Target":
-        graph = FactorGraph(visible, *draft.finish(), free)
-        return cls(graph, description, tuple(names) if names else None, draft.sample_size, tuple(draft.warnings))
+    def _of(cls, draft: Draft, description: str) -> Target:
+        """Finish a draft. Every reader ends here."""
+        names = tuple(draft.variables.numbers) or None
+        return cls(draft.finish(), description, names, draft.sample_size, tuple(draft.warnings), draft.objective)
 
     @classmethod
-    def from_table(cls, values: ArrayLike, *, names: Names = None) -> "Target":
+    def from_table(cls, values: ArrayLike, *, names: Names = None) -> Target:
         """Take 2^n log-weights, shape (2^n,) or (2,) * n, where -inf forbids a state.
 
         The first variable is the most significant bit. A table of dtype bool is a truth table.
+
+        >>> import hardplus
+        >>> hardplus.Target.from_table([False, True, True, False]).description
+        'truth table, 2 variables, 2 of 4 states forbidden'
         """
         table = as_floats(values, "the table", allow_forbidden=True)
         visible = max(table.size - 1, 0).bit_length()
         if table.shape not in ((1 << visible,), (2,) * visible):
             raise InputError(f"a table has shape (2^n,) or (2,) * n, but this one has {table.shape}")
-        kind = "table of log-weights"
         if np.asarray(values).dtype == bool:
-            kind = "truth table"
-            table = read_only(np.where(table, 0.0, -np.inf))
-        draft, labels = Draft(), Numbering(visible, names).names
-        draft.add_term(Table(table.reshape(-1), tuple(range(1, visible + 1))))
-        forbidden = f"{np.count_nonzero(np.isinf(table))} of {table.size} states forbidden"
-        return cls._of(draft, visible, f"{kind}, {variables(visible, labels)}, {forbidden}", labels)
+            return cls._tabulated(Draft(visible, names), "truth table", read_only(np.where(table, 0.0, -np.inf)))
+        return cls._tabulated(Draft(visible, names), "table of log-weights", table)
+
+    @classmethod
+    def from_function(
+        cls, f: Callable[[tuple[int, ...]], Number | bool | None], n: int | None = None, *, names: Names = None
+    ) -> Target:
+        """Call `f` on each tuple of `n` bits, for n up to 20. With `names`, n may be left out.
+
+        `f` returns a log-weight, or -inf or None to forbid the state. Or else it returns True for an allowed state
+        and False for a forbidden one. The whole numbers 0 and 1 are log-weights, so wrap `a ^ b` in `bool`.
+
+        >>> import hardplus
+        >>> hardplus.Target.from_function(lambda x: sum(x) == 2, 4).description
+        'Boolean function, 4 variables, 10 of 16 states forbidden'
+        >>> hardplus.Target.from_function(lambda x: None if all(x) else 0.5 * x[0], names=["a", "b"]).description
+        'function giving log-weights, 2 variables (a, b), 1 of 4 states forbidden'
+        """
+        draft = Draft(n, names)
+        if not callable(f) or not draft.variables.is_closed:
+            raise InputError("expected a function of a tuple of bits, and then the number of bits or their names")
+        if (visible := draft.variables.visible) > MAX_TABLE_VARIABLES:
+            raise InputError(
+                f"a function is called on all 2^n states, and the limit is n = {MAX_TABLE_VARIABLES}, not {visible}; "
+                "write it as an expression, or combine functions of fewer variables"
+            )
+        results = list(map(f, product((0, 1), repeat=visible)))
+        kinds = set(map(type, results)) - {type(None)}
+        values, error = rounded(map(_as_value, results, product((0, 1), repeat=visible)))
+        if kinds & _TRUTHS and kinds - _TRUTHS:
+            raise InputError("f returns both truth values and numbers: wrap it in bool(), or forbid with None")
+        if all(issubclass(kind, int | np.integer) for kind in kinds) and set(values.tolist()) == {0, 1}:
+            draft.warnings.append("f returns only 0 and 1, which are log-weights. To forbid with 0, wrap f in bool()")
+        kind = "function giving log-weights" if kinds - _TRUTHS else "Boolean function"
+        return cls._tabulated(draft, kind, values, error)
+
+    @classmethod
+    def _tabulated(cls, draft: Draft, kind: str, table: Floats, error: float = 0.0) -> Target:
+        draft.add_term(Table(table.reshape(-1), tuple(range(1, draft.variables.visible + 1))), error)
+        forbidden = np.count_nonzero(np.isinf(table))
+        return cls._of(draft, f"{kind}, {draft.variables}, {forbidden} of {table.size} states forbidden")
 
     @classmethod
     def from_clauses(
@@ -107,35 +155,42 @@ class Target(Displayed):
         *,
         weights: ArrayLike | None = None,
         names: Names = None,
-    ) -> "Target":
-        """Take a formula such as `[[1, -2], [2, 3]]` or `[["a", "~b"]]`: uniform over the states that satisfy it.
+    ) -> Target:
+        """Take a formula such as `[[1, -2], [2, 3]]`: uniform over the states that satisfy it.
 
         With `weights`, one for each clause, f is minus the weight of those falsified, and inf makes a clause hard.
+
+        >>> import hardplus
+        >>> hardplus.Target.from_clauses([["a", "~b"], ["b", "c"]]).description
+        'CNF, 3 variables (a, b, c), 2 clauses'
         """
-        draft, numbering = Draft(), Numbering(visible, names)
-        falsified = [[-literal for literal in numbering.literals(clause)] for clause in clauses]
+        draft = Draft(visible, names)
+        falsified = [[-literal for literal in draft.variables.literals(clause)] for clause in clauses]
         contents = counted(len(falsified), "clause")
         if weights is None:
             draft.forbid(falsified)
-            return cls._numbered(draft, numbering, "CNF", contents)
+            return cls._of(draft, f"CNF, {draft.variables}, {contents}")
         if np.shape(weights) != (len(falsified),):
             raise InputError(f"expected one weight for each of the {contents}")
         check_unmasked(weights, "the list of weights")
         hard = np.asarray(weights) == np.inf
         costs = as_floats(np.where(hard, False, weights), "the list of weights")
         draft.forbid(falsified[index] for index in np.flatnonzero(hard))
-        draft.add(zip(falsified, map(Fraction, (-costs).tolist()), strict=True))
-        return cls._numbered(draft, numbering, "weighted CNF", f"{contents}; {cost_convention('falsified weight', 1)}")
+        draft.add_costs(Objective("falsified weight"), zip(falsified, map(Fraction, costs.tolist()), strict=True))
+        return cls._of(draft, f"weighted CNF, {draft.variables}, {contents}; {draft.objective}")
 
     @classmethod
-    def from_polynomial(
-        cls, coefficients: Coefficients, visible: int | None = None, *, names: Names = None
-    ) -> "Target":
-        """Take a log-weight such as `{(1, 2): 2.0, (-3,): 0.5}` or `{("a", "b"): 2.0, "~c": 0.5}`."""
-        draft, numbering = Draft(), Numbering(visible, names)
-        draft.add(_summands(coefficients, numbering, as_exact))
-        contents = f"{counted(len(coefficients), 'term')}; higher is likelier"
-        return cls._numbered(draft, numbering, "polynomial log-weight", contents)
+    def from_polynomial(cls, coefficients: Coefficients, visible: int | None = None, *, names: Names = None) -> Target:
+        """Take a log-weight as a mapping from products of literals, such as `(1, -2)`, to their coefficients.
+
+        >>> import hardplus
+        >>> hardplus.Target.from_polynomial({("a", "b"): 2.0, "~c": 0.5}).description
+        'polynomial log-weight, 3 variables (a, b, c), 2 terms; higher is likelier'
+        """
+        draft = Draft(visible, names)
+        draft.add(_summands(coefficients, draft.variables, as_exact))
+        terms = counted(len(coefficients), "term")
+        return cls._of(draft, f"polynomial log-weight, {draft.variables}, {terms}; higher is likelier")
 
     @classmethod
     def from_constraint(
@@ -146,57 +201,73 @@ class Target(Displayed):
         visible: int | None = None,
         *,
         names: Names = None,
-    ) -> "Target":
+    ) -> Target:
         """Allow the states where a polynomial, given as in `from_polynomial`, is <=, >=, ==, !=, < or > a bound.
 
         A float means its shortest decimal, so 0.1 + 0.2 <= 0.3 holds. Only one of 15 digits or more may stand for a
         small fraction, such as 1/3. A `Fraction` or a `Decimal` is taken as it is.
+
+        >>> import hardplus
+        >>> hardplus.Target.from_constraint({"tent": 3, "stove": 2, "map": 1}, "<=", 4).description
+        'constraint, 3 variables (tent, stove, map), a sum of 3 terms <= 4'
         """
         check_choice(relation, "relation", RELATIONS)
-        draft, numbering = Draft(), Numbering(visible, names)
-        left = _summands(coefficients, numbering, as_meant)
+        draft = Draft(visible, names)
+        left = _summands(coefficients, draft.variables, as_meant)
         draft.require([*left, ((), -as_meant(bound, "the bound"))], relation)
-        return cls._numbered(
-            draft, numbering, "constraint", f"a sum of {counted(len(left), 'term')} {relation} {bound}"
-        )
+        statement = f"a sum of {counted(len(left), 'term')} {relation} {bound}"
+        return cls._of(draft, f"constraint, {draft.variables}, {statement}")
 
     @classmethod
-    def from_rows(cls, rows: ArrayLike, log_weights: ArrayLike | None = None, *, names: Names = None) -> "Target":
+    def from_rows(cls, rows: ArrayLike, log_weights: ArrayLike | None = None, *, names: Names = None) -> Target:
         """Take rows of bits or spins, shape (rows, n), and forbid every other state.
 
         f is the log of each row's relative frequency, or else `log_weights`, shape (rows,).
+
+        >>> import hardplus
+        >>> hardplus.Target.from_rows([[0, 1], [1, 1]], [0.0, 2.5]).description
+        'rows with log-weights, 2 variables, 2 rows (2 distinct, other states forbidden)'
         """
-        draft, bits = Draft(), as_rows(rows)
-        distinct, numbering = DistinctRows(bits), Numbering(bits.shape[1], names)
+        bits = as_rows(rows)
+        distinct, draft = DistinctRows(bits), Draft(bits.shape[1], names)
         if log_weights is None:
             distinct.add_frequencies(draft)
-            return cls._numbered(draft, numbering, "sample", f"{distinct}; f = ln of each row's relative frequency")
+            return cls._of(draft, f"sample, {draft.variables}, {distinct}; f = ln of each row's relative frequency")
         values = as_floats(log_weights, "log_weights", allow_forbidden=True)
         if values.shape != (len(bits),):
             raise InputError(f"log_weights has shape {values.shape}, but there are {len(bits)} rows")
         for first, second in distinct.disagreements(values.tolist()):
             raise InputError(f"rows {first + 1} and {second + 1} are the same state, with different log-weights")
         distinct.add_values(draft, values[distinct.firsts], 0.0)
-        return cls._numbered(draft, numbering, "rows with log-weights", str(distinct))
+        return cls._of(draft, f"rows with log-weights, {draft.variables}, {distinct}")
 
     @classmethod
-    def from_cubes(cls, on: Iterable[str], free: Iterable[str] = (), *, names: Names = None) -> "Target":
-        """Take a Boolean function as cubes such as `["1-0", "011"]`. Those in `free` are don't-cares, and prevail."""
+    def from_cubes(cls, on: Iterable[str], free: Iterable[str] = (), *, names: Names = None) -> Target:
+        """Take a Boolean function as the cubes on which it is true. Those in `free` are don't-cares, and prevail.
+
+        >>> import hardplus
+        >>> hardplus.Target.from_cubes(["1-0", "011"], free=["111"]).description
+        'Boolean function, 3 variables, 2 cubes on and 1 free'
+        """
         if isinstance(on, str) or isinstance(free, str):
             raise InputError("expected a list of cubes such as ['1-0', '011']")
         ons, frees = list(on), list(free)
         for pattern in (patterns := ons + frees):
             if not isinstance(pattern, str) or set(pattern) - set("01-") or len(pattern) != len(patterns[0]):
                 raise InputError(f"cubes are strings of 0, 1 and -, all of one length, but one is {pattern!r}")
-        draft, numbering = Draft(), Numbering(len(patterns[0]) if patterns else None, names)
-        cover = Cover([("free", list(map(pattern_cube, frees))), ("on", list(map(pattern_cube, ons)))], "off")
-        draft.add_term(cover.as_function())
+        draft = Draft(len(patterns[0]) if patterns else None, names)
+        Cover([("free", list(map(pattern_cube, frees))), ("on", list(map(pattern_cube, ons)))], "off").add_to(draft)
         contents = f"{counted(len(ons), 'cube')} on and {len(frees)} free"
-        return cls._numbered(draft, numbering, "Boolean function", contents, cover.free_states())
+        return cls._of(draft, f"Boolean function, {draft.variables}, {contents}")
 
     @classmethod
-    def from_model(cls, model: RBM, *, by_sign: bool = False) -> "Target":
-        """Take a model's log-weight g, or with `by_sign` the Boolean function that is true where g > 0."""
+    def from_model(cls, model: RBM, *, by_sign: bool = False) -> Target:
+        """Take a model's log-weight g, or with `by_sign` the Boolean function that is true where g > 0.
+
+        >>> import hardplus
+        >>> hardplus.Target.from_model(hardplus.RBM([[1, 2], [-1, 0]], [0, 0], [0, 1])).description
+        'the log-weight of a softplus model, 2 variables, 2 hidden units'
+        """
         if not isinstance(model, RBM):
             raise InputError(f"expected an RBM, not {type(model).__name__}")
         meaning = "the states where g > 0 in" if by_sign else "the log-weight of"
@@ -204,45 +275,60 @@ class Target(Displayed):
         return cls(FactorGraph(model.visible, (ModelTerm(model, by_sign),)), description, model.names)
 
     @classmethod
-    def from_expression(cls, text: str, *, names: Names = None) -> "Target":
+    def from_expression(cls, text: str, *, names: Names = None) -> Target:
         """Take Python syntax over named bits. A number is a log-weight and a truth value a constraint.
 
-        Semicolons join several, as in "2*a*b - c; a + b + c <= 2". Nothing is executed.
+        Semicolons join several. Nothing is executed.
+
+        >>> import hardplus
+        >>> hardplus.Target.from_expression("2*a*b - c; a + b + c <= 2").description
+        'expression, 3 variables (a, b, c), 1 constraint and a log-weight f, so higher is likelier'
         """
-        numbering = Numbering(None, names)
-        draft, meaning = read_expression(text, numbering.numbers, closed=numbering.is_closed)
-        return cls._numbered(draft, numbering, "expression", meaning)
+        draft = Draft(None, names)
+        meaning = add_expression(draft, text)
+        return cls._of(draft, f"expression, {draft.variables}, {meaning}")
 
     @classmethod
-    def combine(cls, targets: Iterable["Target"], *, names: Names = None) -> "Target":
-        """Add up the log-weights of targets, and forbid what any of them forbids. Variables are matched by name."""
+    def combine(cls, targets: Iterable[Target], *, names: Names = None) -> Target:
+        """Add up the log-weights of targets, and forbid what any of them forbids. Variables are matched by name.
+
+        >>> import hardplus
+        >>> parts = hardplus.Target.from_expression("a or b"), hardplus.Target.from_polynomial({"b": 1, "c": -2})
+        >>> hardplus.Target.combine(parts).names
+        ('a', 'b', 'c')
+        """
         parts = list(targets)
         if not all(isinstance(part, Target) and part._graph.free is None for part in parts):
             raise InputError("only Targets can be combined, and only those without don't-cares")
         mentioned = dict.fromkeys(chain.from_iterable(part.names for part in parts))
-        draft, numbering = Draft(), Numbering(None, mentioned if names is None else names)
+        draft = Draft(None, mentioned if names is None else names)
         for part in parts:
-            numbers = numbering.literals(part.names)
+            numbers = np.array([0, *draft.variables.literals(part.names)])
             draft.charge(part._graph.rounding)
             draft.warnings += part.warnings
             for term in part._graph.terms:
-                draft.add_renumbered(term, numbers)
-        return cls._numbered(draft, numbering, "combination", f"the sum of {counted(len(parts), 'target')}")
-
-    @classmethod
-    def _numbered(
-        cls, draft: Draft, numbering: Numbering, kind: str, contents: str, free: Cases | None = None
-    ) -> "Target":
-        visible, names = numbering.visible, numbering.names
-        return cls._of(draft, visible, f"{kind}, {variables(visible, names)}, {contents}", names, free)
+                draft.add_renumbered(term, numbers.__getitem__)
+        return cls._of(draft, f"combination, {draft.variables}, the sum of {counted(len(parts), 'target')}")
 
 
 def _summands(
-    coefficients: Coefficients, numbering: Numbering, read: Callable[[object, str], Exact]
+    coefficients: Coefficients, variables: Variables, read: Callable[[object, str], Exact]
 ) -> list[tuple[list[int], Exact]]:
     if not isinstance(coefficients, Mapping):
         raise InputError(f"expected a mapping from products to coefficients, not {type(coefficients).__name__}")
     return [
-        (numbering.literals([key] if isinstance(key, str | int | np.integer) else key), read(value, "a coefficient"))
+        (variables.literals([key] if isinstance(key, str | int | np.integer) else key), read(value, "a coefficient"))
         for key, value in coefficients.items()
     ]
+
+
+def _as_value(result: object, state: tuple[int, ...]) -> Value:
+    """Return the log-weight that a user's function means by its result."""
+    if type(result) in _TRUTHS:
+        return 0 if result else None
+    if result is None or (isinstance(result, float | np.floating | Decimal) and result == -np.inf):
+        return None
+    try:
+        return as_exact(result, "its value")
+    except InputError as error:
+        raise InputError(f"f at {state}: {error.cause}") from error

@@ -1,1 +1,1 @@
-"""Models as other libraries keep them: one module a format, and a row for each in `table`."""
+"""Models as other libraries keep them: a `Codec` for each format, and its row in `table`."""

@@ -10,7 +10,7 @@ from hardplus._core.arrays import Ints
 from hardplus._core.errors import InputError
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
 from hardplus._formats.libraries.pairwise import Pairwise, side_note, visible_side, with_known_hidden
-from hardplus._formats.readers.dimod_files import is_dimod_file, read_dimod_file
+from hardplus._formats.readers.dimod_files import read_dimod_file
 from hardplus._formats.readers.dimod_models import EnergyModel, from_dimod, is_dimod_object
 from hardplus._model import RBM
 from hardplus._support.arguments import as_floats, require
@@ -102,4 +102,11 @@ def _encode(bqm: Any) -> bytes:
         return bytes(file.read())
 
 
-CODEC = Codec(_read, _build, lambda source, _: read_dimod_file(source.data), _encode, is_dimod_file, is_dimod_object)
+CODEC = Codec(
+    _read,
+    _build,
+    lambda source, _: read_dimod_file(source.data),
+    _encode,
+    lambda data: data.startswith(b"DIMOD"),
+    is_dimod_object,
+)

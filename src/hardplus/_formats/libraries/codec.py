@@ -1,5 +1,6 @@
 """What a model format's module provides, and the handling of arrays that they share."""
 
+import io
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -11,10 +12,12 @@ from scipy import sparse
 from hardplus._core.arrays import Floats
 from hardplus._core.errors import InputError
 from hardplus._formats.libraries.table import FORMATS
-from hardplus._formats.source import Source
+from hardplus._formats.source import Archive, Source
 from hardplus._model import RBM, check_size, is_sparse_better
 from hardplus._support.arguments import check_choice, require, whole_number
 from hardplus._support.wording import listed
+
+SPARSE_ADVICE = f"{', '.join(row.name for row in FORMATS.values() if 'sparsity' in row.keeps)} files stay sparse"
 
 
 @dataclass(frozen=True)
@@ -70,18 +73,21 @@ class Built(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+def encode_arrays(arrays: Mapping[str, Any]) -> bytes:
+    stream = io.BytesIO()
+    np.savez(stream, **arrays)
+    return stream.getvalue()
+
+
 class Codec(NamedTuple):
-    """Goes between a file, the library's own object, and a model."""
+    """Goes between a file, the library's own object, and a model. By default the file is an .npz of named arrays."""
 
     read: Callable[[Any, Choices], Reading]
     build: Callable[[RBM, Choices], Built]
-    decode: Callable[[Source, Choices], Any]
-    encode: Callable[[Any], bytes]
+    decode: Callable[[Source, Choices], Any] = lambda source, _: Archive(source.data)
+    encode: Callable[[Any], bytes] = encode_arrays
     is_file: Callable[[bytes], bool] = lambda _: False
     is_object: Callable[[Any], bool] = lambda _: False
-
-
-SPARSE_ADVICE = f"{', '.join(row.name for row in FORMATS.values() if 'sparsity' in row.keeps)} files stay sparse"
 
 
 def stays_sparse(model: RBM) -> bool:
@@ -127,3 +133,23 @@ def transposed(weights: Any) -> Any:
         return np.asanyarray(weights).T
     except ValueError as error:
         raise InputError("weights is not a rectangular array") from error
+
+
+def names_array(model: RBM) -> Any:
+    """NumPy pads every name to the longest, and takes zeros at the end for padding."""
+    if any(name.endswith("\0") for name in model.names):
+        raise InputError("a name ends in the character 0, which NumPy cannot store")
+    return np.array(model.names, dtype=str)
+
+
+def names_at(arrays: Mapping[str, Any]) -> Any:
+    if "names" not in arrays:
+        return None
+    if not isinstance(names := arrays["names"], np.ndarray):
+        return names
+    # A damaged file can hold numbers that are no characters, on which NumPy's own conversion fails.
+    if names.dtype.kind != "U" or names.ndim != 1 or not names.itemsize:
+        raise InputError("names must be a list of strings")
+    if np.any(np.frombuffer(names.tobytes(), names.dtype.byteorder + "u4") > 0x10FFFF):
+        raise InputError("names holds something that is no text")
+    return names.tolist()

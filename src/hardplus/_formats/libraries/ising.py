@@ -6,8 +6,17 @@ import numpy as np
 
 from hardplus._core.arrays import Ints
 from hardplus._core.errors import InputError
-from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading, arrays_at, has_keys, stored
-from hardplus._formats.libraries.npz import Members, encode_arrays, names_array, names_at
+from hardplus._formats.libraries.codec import (
+    Built,
+    Choices,
+    Codec,
+    Reading,
+    arrays_at,
+    has_keys,
+    names_array,
+    names_at,
+    stored,
+)
 from hardplus._formats.libraries.pairwise import Pairwise, side_note, visible_side
 from hardplus._model import RBM
 from hardplus._support.arguments import as_floats, check_choice
@@ -69,4 +78,4 @@ def _build(model: RBM, _: Choices) -> Built:
     return Built(arrays, error=spins.error, notes=(_MEANINGS[model.activation],))
 
 
-CODEC = Codec(_read, _build, Members, encode_arrays, is_object=lambda value: has_keys(value, *_KEYS))
+CODEC = Codec(_read, _build, is_object=lambda value: has_keys(value, *_KEYS))

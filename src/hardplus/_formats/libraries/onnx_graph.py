@@ -7,8 +7,7 @@ import numpy as np
 
 from hardplus._core.errors import InputError
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading, stays_sparse
-from hardplus._formats.libraries.npz import exported_tensors
-from hardplus._formats.model_file import assembled, header_of, parse_header
+from hardplus._formats.model_file import assembled, exported_tensors, header_of, parse_header
 from hardplus._formats.source import Source
 from hardplus._model import RBM
 from hardplus._support.arguments import require
@@ -44,7 +43,7 @@ _UNITS: dict[str, list[_Step]] = {
 
 
 def _graph(onnx: Any, model: RBM) -> Any:
-    is_wide = (model.activation, model.dtype) == ("softplus", "float64")
+    is_wide = model.activation.is_soft and model.dtype == "float64"
     steps: list[_Step] = [
         ("Add", ["products", "hidden_bias"], "inputs"),
         *(_WIDE_SOFTPLUS if is_wide else _UNITS[model.activation]),

@@ -1,27 +1,19 @@
 """The HDF5 archives of the rbms library. Their value is a model's `named_parameters()`."""
 
 import io
-import os
-import subprocess
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from hardplus._core.errors import InputError
-from hardplus._formats.libraries import rbms_archive
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading, arrays_at, dense, has_keys, stored
-from hardplus._formats.libraries.npz import Members
+from hardplus._formats.libraries.isolated import BERNOULLI, RBMS_PARAMETERS, rbms_type, read_in_child
 from hardplus._formats.libraries.pairwise import Pairwise
-from hardplus._formats.libraries.rbms_archive import BERNOULLI, PARAMETERS, REFUSED, checked_type
-from hardplus._formats.source import Source
+from hardplus._formats.source import Archive, Source
 from hardplus._model import RBM
 from hardplus._support.arguments import require
 
 _CHAINS = 16
-# Reading may take this long, and one second more for each 10 MB.
-_SECONDS = 5.0
 # rbms takes y for softplus(y) from y = 10 on.
 _CUT_OFF_ERROR = 4.54e-5
 _ASSUMED = (
@@ -36,10 +28,10 @@ def _is_model(value: object) -> bool:
 
 def _read(value: Any, _: Choices) -> Reading:
     if _is_model(value):
-        kind = checked_type(getattr(value, "name", type(value).__name__))
-        value = {"model_type": kind, **{name: getattr(value, name) for name in PARAMETERS}}
-    arrays = arrays_at(value, *PARAMETERS)
-    kind = checked_type(value.get("model_type", BERNOULLI))
+        kind = rbms_type(getattr(value, "name", type(value).__name__))
+        value = {"model_type": kind, **{name: getattr(value, name) for name in RBMS_PARAMETERS}}
+    arrays = arrays_at(value, *RBMS_PARAMETERS)
+    kind = rbms_type(value.get("model_type", BERNOULLI))
     model, notes = RBM(*arrays), (f"update {value['update']} was read",) if "update" in value else ()
     if kind == BERNOULLI:
         return Reading(model, notes=notes, warnings=() if "model_type" in value else (_ASSUMED,))
@@ -50,21 +42,12 @@ def _read(value: Any, _: Choices) -> Reading:
 def _build(model: RBM, _: Choices) -> Built:
     arrays = dense(model), stored(model, model.visible_bias), stored(model, model.hidden_bias)
     note = f"rbms cuts softplus off at 10, which moves the energies it computes by up to {_CUT_OFF_ERROR} a hidden unit"
-    return Built(dict(zip(PARAMETERS, arrays, strict=True)), model.offset, notes=(note,))
+    return Built(dict(zip(RBMS_PARAMETERS, arrays, strict=True)), model.offset, notes=(note,))
 
 
-def _decode(source: Source, choices: Choices) -> Members:
-    """Read in another process, since the HDF5 library crashes or loops for ever on some damaged files."""
+def _decode(source: Source, choices: Choices) -> Archive:
     require("h5py", "interop", "An rbms file")
-    seconds = _SECONDS + len(source.data) / 1e7
-    command = [sys.executable, "-P", "-m", rbms_archive.__name__, str(seconds), str(choices.update)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    child = subprocess.run(command, input=source.data, capture_output=True, env=environment, check=False)
-    if child.returncode == REFUSED:
-        raise InputError(child.stdout.decode())
-    if child.returncode:
-        raise InputError("damaged HDF5 file: the HDF5 library crashed on it, or did not finish")
-    return Members(Source(source.name, child.stdout), choices)
+    return read_in_child("HDF5", source.data, None if choices.update is None else int(choices.update))
 
 
 def _encode(parameters: Mapping[str, Any]) -> bytes:
@@ -87,5 +70,5 @@ CODEC = Codec(
     _decode,
     _encode,
     lambda data: data.startswith(b"\x89HDF\r\n\x1a\n"),
-    lambda value: _is_model(value) or has_keys(value, *PARAMETERS),
+    lambda value: _is_model(value) or has_keys(value, *RBMS_PARAMETERS),
 )

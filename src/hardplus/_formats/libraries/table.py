@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 class Format(NamedTuple):
     name: str
-    # The module under `hardplus._formats` whose `CODEC` reads and writes it.
-    module: str
+    # The "module:name" under `hardplus._formats` of the Codec that reads and writes it.
+    codec: str
     # How the names of its files end. The first is the usual one.
     endings: tuple[str, ...]
     summary: str
@@ -33,25 +33,29 @@ _GRAPH = ("names", "sparsity")
 _WHOLE = (*_GRAPH, "certificate")
 _SIDE = ("visible",)
 _ROWS = (
-    Format("safetensors", "model_file", (".safetensors",), "hardplus's own", _ALL, _WHOLE),
-    Format("npz", "libraries.npz", (".npz",), "NumPy arrays", keeps=("names", "sparsity")),
-    Format("mat", "libraries.matlab", (".mat",), "MATLAB", keeps=("sparsity",)),
-    Format("rbms", "libraries.rbms", (".h5", ".hdf5"), "an rbms archive", read_choices=("update",)),
+    Format("safetensors", "model_file:CODEC", (".safetensors",), "hardplus's own", _ALL, _WHOLE),
+    Format("npz", "libraries.state_dicts:NPZ", (".npz",), "NumPy arrays", keeps=("names", "sparsity")),
+    Format("mat", "libraries.matlab:CODEC", (".mat",), "MATLAB", keeps=("sparsity",)),
+    Format("rbms", "libraries.rbms:CODEC", (".h5", ".hdf5"), "an rbms archive", read_choices=("update",)),
     Format(
         "netket",
-        "libraries.netket",
+        "libraries.netket:CODEC",
         (".mpack", ".msgpack"),
         "NetKet's parameters",
         read_choices=("netket", "hilbert", "total_sz"),
         write_choices=("netket", "hilbert"),
     ),
-    Format("bqm", "libraries.bqm", (".bqm",), "a dimod BQM", _ENERGIES, _GRAPH, _SIDE, ("vartype", "hidden_prefix")),
-    Format("ising", "libraries.ising", (".ising.npz",), "spins, for THRML", _ENERGIES, _GRAPH, _SIDE),
-    Format("uai", "libraries.markov", (".uai",), "a pairwise Markov network", keeps=("sparsity",), read_choices=_SIDE),
-    Format("onnx", "libraries.onnx_graph", (".onnx",), "the network g", _ALL, _WHOLE),
-    Format("sklearn", "libraries.scikit_learn", (".sklearn.npz",), "a BernoulliRBM's attributes"),
-    Format("qucumber", "libraries.qucumber", (".qucumber.npz",), "QuCumber's state dict"),
-    Format("learnergy", "libraries.learnergy", (".learnergy.npz",), "learnergy's state dict"),
+    Format(
+        "bqm", "libraries.bqm:CODEC", (".bqm",), "a dimod BQM", _ENERGIES, _GRAPH, _SIDE, ("vartype", "hidden_prefix")
+    ),
+    Format("ising", "libraries.ising:CODEC", (".ising.npz",), "spins, for THRML", _ENERGIES, _GRAPH, _SIDE),
+    Format(
+        "uai", "libraries.markov:CODEC", (".uai",), "a pairwise Markov network", keeps=("sparsity",), read_choices=_SIDE
+    ),
+    Format("onnx", "libraries.onnx_graph:CODEC", (".onnx",), "the network g", _ALL, _WHOLE),
+    Format("sklearn", "libraries.state_dicts:SKLEARN", (".sklearn.npz",), "a BernoulliRBM's attributes"),
+    Format("qucumber", "libraries.state_dicts:QUCUMBER", (".qucumber.npz",), "QuCumber's state dict"),
+    Format("learnergy", "libraries.state_dicts:LEARNERGY", (".learnergy.npz",), "learnergy's state dict"),
 )
 FORMATS = {row.name: row for row in _ROWS}
 _ALIASES = {"dimod": "bqm", "matlab": "mat", "scikit-learn": "sklearn", "thrml": "ising"}

@@ -7,7 +7,8 @@ from fractions import Fraction
 from hardplus._core.errors import InputError, LimitError
 from hardplus._formats.numerals import read_literal, read_ratio
 from hardplus._formats.source import Source
-from hardplus._support.wording import counted, listed, quoted, variables
+from hardplus._support.names import Variables
+from hardplus._support.wording import counted, listed, quoted
 from hardplus._targets.draft import Draft
 from hardplus._targets.numbers import Exact, logarithms
 from hardplus._targets.projection import project
@@ -30,10 +31,11 @@ class Counting:
 
     def __init__(self, source: Source, syntax: str) -> None:
         self.lines: dict[str, list[tuple[int, list[str]]]] = {}
-        pattern = rf"^ *(?:{_SYNTAX[syntax]})(?P<rest>.*)".replace(" ", r"[^\S\n]")
-        number, position = 1, 0
-        for match in re.finditer(pattern, source.text, re.IGNORECASE | re.MULTILINE):
-            number, position = number + source.text.count("\n", position, match.start()), match.start()
+        # A search for a line break is several times as fast as one for ^.
+        text, pattern = "\n" + source.text, rf"\n *(?:{_SYNTAX[syntax]})(?P<rest>.*)".replace(" ", r"[^\S\n]")
+        number = position = 0
+        for match in re.finditer(pattern, text, re.IGNORECASE):
+            number, position = number + text.count("\n", position, match.end()), match.end()
             keyword = " ".join((match[1] or match[2]).lower().split())
             self.lines.setdefault(keyword, []).append((number, match["rest"].replace(";", " ").split()))
         is_signed = any(words[0][0] == "-" for _, words in self.of("w"))
@@ -46,34 +48,27 @@ class Counting:
     def has_weights(self) -> bool:
         return bool(self.of("p weight", "weights", "w"))
 
-    def target(
-        self,
-        draft: Draft,
-        visible: int,
-        description: str,
-        names: Sequence[str] | None = None,
-        shown: Sequence[int] | None = None,
-    ) -> Target:
-        """Weight and project a formula. With `names`, these lines mean by 7 the variable x7, wherever it stands."""
-        numbering = _Numbering(visible, names)
-        weights = self._weights(numbering)
+    def target(self, draft: Draft, description: str, shown: Sequence[int] | None = None) -> Target:
+        """Weight and project a formula. `shown` are variables that the formula itself lists for a projection."""
+        variables, weights = draft.variables, dict[int, Exact]()
+        for line, literal, weight in self._stated_weights(variables):
+            if weights.setdefault(literal, weight) != weight:
+                raise InputError("an earlier line gives this literal another weight", line=line)
         if lines := self.of("p show", "ind", "vp"):
             given = ((line, word) for line, words in lines for word in words if word != "0")
-            shown = [*(shown or []), *(abs(numbering.literal(word, line)) for line, word in given)]
-        counting: Sequence[int] = range(1, visible + 1) if shown is None else sorted(set(shown))
+            shown = [*(shown or []), *(abs(_literal(word, line, variables)) for line, word in given)]
+        counting: Sequence[int] = range(1, variables.visible + 1) if shown is None else sorted(set(shown))
         places = counting
-        if len(counting) < visible:
+        if len(counting) < variables.visible:
             try:
-                draft = project(draft, visible, counting)
+                draft, places = project(draft, counting), range(1, len(counting) + 1)
+                description += f"; projected onto {draft.variables}"
             except LimitError as error:
                 draft.warnings.append(
-                    f"the file asks for a projection onto {counted(len(counting), 'variable')}, but {error}. "
-                    f"The target is over all {visible}, so each state of those counts once for every way to complete it"
+                    f"the file asks for a projection onto {counted(len(counting), 'variable')}, but {error}. The "
+                    f"target is over all {variables.visible}, so each state of those counts once for every way to "
+                    "complete it"
                 )
-            else:
-                names = [names[variable - 1] if names else f"x{variable}" for variable in counting]
-                visible, places = len(counting), range(1, len(counting) + 1)
-                description += f"; projected onto {variables(visible, names)}"
         if self.has_weights:
             self._weigh(draft, weights, counting, places)
             description += "; f = the sum of ln of the true literals' weights"
@@ -81,19 +76,12 @@ class Counting:
             power = _POWER_OF_TWO.fullmatch(words[0])
             _multiply(draft, [], 2 if power else _weight(words[0], line), int(power[1]) if power else 1)
             description += f"; every weight multiplied by {words[0]}"
-        return Target._of(draft, visible, description, names)
+        return Target._of(draft, description)
 
-    def _weights(self, numbering: "_Numbering") -> dict[int, Exact]:
-        weights: dict[int, Exact] = {}
-        for line, literal, weight in self._stated_weights(numbering):
-            if weights.setdefault(literal, weight) != weight:
-                raise InputError("an earlier line gives this literal another weight", line=line)
-        return weights
-
-    def _stated_weights(self, numbering: "_Numbering") -> Iterator[tuple[int, int, Exact]]:
+    def _stated_weights(self, variables: Variables) -> Iterator[tuple[int, int, Exact]]:
         if entries := [(line, word) for line, words in self.of("weights") for word in words]:
-            if len(entries) != 2 * numbering.visible:
-                cause = f"expected {2 * numbering.visible} weights, two for each variable, but found {len(entries)}"
+            if len(entries) != 2 * variables.visible:
+                cause = f"expected {2 * variables.visible} weights, two for each variable, but found {len(entries)}"
                 raise InputError(cause, line=entries[0][0])
             for place, (line, word) in enumerate(entries):
                 yield line, (place // 2 + 1) * (-1) ** place, _weight(word, line)
@@ -101,7 +89,7 @@ class Counting:
             for line, words in self.of(keyword):
                 if len(words) < 2 or words[2:] not in ([], ["0"]):
                     raise InputError(f"expected a literal and its weight, not {quoted(' '.join(words))}", line=line)
-                literal = numbering.literal(words[0], line)
+                literal = _literal(words[0], line, variables)
                 if keyword == "w" and self.is_cachet:
                     yield from zip((line, line), (literal, -literal), _cachet_weights(words[1], line), strict=True)
                 else:
@@ -128,17 +116,13 @@ class Counting:
             )
 
 
-class _Numbering:
-    def __init__(self, visible: int, names: Sequence[str] | None) -> None:
-        self.visible = visible
-        self._numbers = names and {name: number for number, name in enumerate(names, start=1)}
-
-    def literal(self, word: str, line: int) -> int:
-        written = read_literal(word, line)
-        number = self._numbers.get(f"x{abs(written)}", 0) if self._numbers else abs(written)
-        if not 0 < number <= self.visible:
-            raise InputError(f"the formula has no variable {abs(written)}", line=line)
-        return -number if written < 0 else number
+def _literal(word: str, line: int, variables: Variables) -> int:
+    """Where variables have names, as in OPB, 7 means x7, wherever that stands."""
+    written = read_literal(word, line)
+    number = variables.numbers.get(f"x{abs(written)}", 0) if variables.numbers else abs(written)
+    if not 0 < number <= variables.visible:
+        raise InputError(f"the formula has no variable {abs(written)}", line=line)
+    return -number if written < 0 else number
 
 
 def _weight(word: str, line: int) -> Exact:

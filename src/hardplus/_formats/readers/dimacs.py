@@ -1,18 +1,21 @@
 """DIMACS CNF, with CryptoMiniSat's XOR lines and the bounded sums of CNF+, and both forms of MaxSAT's WCNF."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
+
+from hardplus._core.arrays import Ints
 from hardplus._core.errors import InputError
 from hardplus._formats.numerals import MAX_COUNT, read_count, read_exact, read_literal
-from hardplus._formats.options import Options
 from hardplus._formats.readers.counting import Counting
-from hardplus._formats.source import Lines, Source, at_line
-from hardplus._support.names import MAX_VARIABLES
-from hardplus._support.wording import cost_convention, counted, quoted, variables
-from hardplus._targets.draft import Draft, Summands
+from hardplus._formats.readers.table import Options
+from hardplus._formats.source import Lines, Source
+from hardplus._support.names import MAX_VARIABLES, Variables
+from hardplus._support.wording import counted, quoted
+from hardplus._targets.draft import Draft, Objective, Summands
 from hardplus._targets.numbers import Exact
 from hardplus._targets.target import Target
 
@@ -24,6 +27,8 @@ _ANY_HEADER = re.compile(r"^[^\S\n]*p[^\S\n]+([wp]{0,2})cnf\b", re.IGNORECASE | 
 _TITLE = re.compile(r"(?!p\s)(?=.*[^\W\d_]{2})", re.IGNORECASE)
 # The files of the MaxSAT Evaluations have no header, but state their size in a comment.
 _STATED_CLAUSES = re.compile(r'^c +"ncls": *([0-9]{1,18})', re.MULTILINE)
+_COMMENT = re.compile(r"\n[ \t]*[cC#].*")
+_ONLY_LITERALS = re.compile(r"\s*+(?:(?:-?[1-9][0-9]{0,8}+|0)(?:\s++|\Z))++", re.ASCII)
 _BOUNDED_SUM = re.compile(r"([^<>]*)([<>]=)\s*(\S+)(?:\s+0)?")
 
 
@@ -44,84 +49,89 @@ class _Clause(NamedTuple):
     summands: Summands = ()
 
 
-def read_cnf(source: Source, options: Options) -> Target:
-    return _read_formula(source, Counting(source, "dimacs"), options)
+def read_cnf(source: Source, _: Options) -> Target:
+    return _read_formula(source, Counting(source, "dimacs"))
 
 
-def _read_formula(source: Source, counting: Counting, options: Options) -> Target:
+def _read_formula(source: Source, counting: Counting) -> Target:
     taken = {line for line, _ in counting.of("w", "vp")}
     lines = (line for line in _statements(source) if line[0] not in taken)
     header = _read_header(source, lines, _COUNTING_HEADER if taken else _CNF_HEADER, "p cnf VARIABLES CLAUSES")
-    counting.is_cachet &= not _has_weighted_header(source)
-    if counting.has_weights:
-        options.refuse_beta()
-    draft, clauses, xors, sums = Draft(), [], 0, 0
-    # The tools that write `c ind` do not heed the header's count, and their published files miss it.
-    warnings = draft.warnings if counting.of("ind") else None
-    for clause in _as_declared(_read_clauses(lines, header, weighted=False), header, warnings):
-        if clause.relation:
-            _require_sum(draft, clause)
-            sums += 1
-        elif clause.prefix:
-            draft.require_odd(clause.literals)
-            xors += 1
-        else:
-            clauses.append([-literal for literal in clause.literals])
-    draft.forbid(clauses)
-    description = f"DIMACS CNF, {variables(header.visible)}, {counted(len(clauses), 'clause')}"
-    description += f", {counted(xors, 'XOR constraint')}" if xors else ""
-    description += f", {counted(sums, 'bounded sum')}" if sums else ""
-    return counting.target(draft, header.visible, description)
+    counting.is_cachet &= "w" not in (_header_letters(source) or "")
+    draft, found = Draft(header.visible), Counter({"clause": 0})
+    if (plain := _plain_clauses(source, header)) is not None:
+        draft.require_clauses(plain)
+        found["clause"] = header.clauses
+    else:
+        draft.forbid([])
+        # The tools that write `c ind` do not heed the header's count, and their published files miss it.
+        warnings = draft.warnings if counting.of("ind") else None
+        clauses = _as_declared(_read_clauses(lines, header, weighted=False), header, warnings)
+        found.update(_require(draft, clause) for clause in clauses)
+    contents = ", ".join(counted(count, kind) for kind, count in found.items())
+    return counting.target(draft, f"DIMACS CNF, {draft.variables}, {contents}")
+
+
+def _plain_clauses(source: Source, header: _Header) -> Ints | None:
+    """Read all at once what is only comments and faultless clauses. Anything else is left to `_read_clauses`."""
+    body = _COMMENT.sub("", "\n" + source.text.split("\n", header.line)[-1])
+    if not _ONLY_LITERALS.fullmatch(body):
+        return None
+    literals = np.fromstring(body, dtype=np.int64, sep=" ")
+    is_whole = literals[-1] == 0 and np.count_nonzero(literals == 0) == header.clauses
+    return literals if is_whole and np.abs(literals).max() <= header.visible else None
 
 
 def read_wcnf(source: Source, options: Options) -> Target:
-    counting, has_header = Counting(source, "dimacs"), _ANY_HEADER.search(source.text)
+    counting, letters = Counting(source, "dimacs"), _header_letters(source)
     # The counting competition of 2020 used this header and extension, with no weight before a clause.
-    if counting.of("w") or (counting.has_weights and has_header and not has_header[1]):
-        return _read_formula(source, counting, options)
+    if counting.of("w") or (counting.has_weights and letters == ""):
+        return _read_formula(source, counting)
     lines = _statements(source)
-    header = _read_header(source, lines, _WCNF_HEADER, "p wcnf VARIABLES CLAUSES [TOP]") if has_header else None
-    clauses = _read_clauses(lines, header, weighted=True)
-    draft, hard, soft, sums, highest, scale = Draft(), [], [], 0, 0, -Fraction(options.beta)
+    header = None if letters is None else _read_header(source, lines, _WCNF_HEADER, "p wcnf VARIABLES CLAUSES [TOP]")
+    clauses, top = _read_clauses(lines, header, weighted=True), header.top if header else None
+    draft, hard, soft, highest = Draft(), Counter[str](), [], 0
     for clause in clauses if header is None else _as_declared(clauses, header):
         weight = None if clause.prefix in ("h", "H") else read_exact(clause.prefix, "a weight or h", clause.line)
-        if weight is not None and header is not None and header.top is not None and weight >= header.top:
-            weight = None
-        falsified = [-literal for literal in clause.literals]
-        if clause.relation:
-            if weight is not None:
-                raise InputError("a bounded sum must be hard", line=clause.line)
-            _require_sum(draft, clause)
-            sums += 1
-        elif weight is None:
-            hard.append(falsified)
+        if weight is None or (top is not None and weight >= top):
+            hard[_require(draft, clause)] += 1
+        elif clause.relation:
+            raise InputError("a bounded sum must be hard", line=clause.line)
         else:
-            soft.append((falsified, scale * weight))
-        highest = max(highest, max(map(abs, falsified), default=0))
+            soft.append(([-literal for literal in clause.literals], weight))
+        highest = max([highest, *map(abs, clause.literals)])
     if header is None:
-        _check_whole(source, len(hard) + len(soft) + sums)
+        _check_whole(source, hard.total() + len(soft))
 
-    if hard:
-        draft.forbid(hard)
+    draft.variables = Variables(highest if header is None else header.visible)
+    draft.objective = Objective("falsified weight", options.beta)
     if soft:
-        draft.add(soft)
+        draft.add_costs(draft.objective, soft)
     if unused := [f"'c {keyword}'" for keyword in counting.lines]:
         draft.warnings.append(f"this was read as MaxSAT, so its {' and '.join(unused)} lines have no effect")
-    visible = highest if header is None else header.visible
-    form = "2022 form" if header is None else "no top" if header.top is None else f"top {header.top}"
-    description = f"WCNF ({form}), {variables(visible)}, {len(hard)} hard and {len(soft)} soft clauses"
-    description += f", {counted(sums, 'bounded sum')}" if sums else ""
-    return Target._of(draft, visible, f"{description}; {cost_convention('falsified weight', options.beta)}")
+    form = "2022 form" if header is None else "no top" if top is None else f"top {top}"
+    description = f"WCNF ({form}), {draft.variables}, {hard.pop('clause', 0)} hard and {len(soft)} soft clauses"
+    description += "".join(f", {counted(count, kind)}" for kind, count in hard.items())
+    return Target._of(draft, f"{description}; {draft.objective}")
 
 
-def _has_weighted_header(source: Source) -> bool:
+def _header_letters(source: Source) -> str | None:
+    """Return what stands before "cnf" in the header, if there is one."""
     header = _ANY_HEADER.search(source.text)
-    return header is not None and "w" in header[1].lower()
+    return header[1].lower() if header else None
 
 
-def _require_sum(draft: Draft, clause: _Clause) -> None:
-    with at_line(clause.line):
-        draft.require(clause.summands, clause.relation)
+def _require(draft: Draft, clause: _Clause) -> str:
+    """Add a hard constraint, and return which kind it is."""
+    if clause.relation:
+        with draft.constraint(line=clause.line):
+            draft.require(clause.summands, clause.relation)
+        return "bounded sum"
+    if clause.prefix == "x":
+        draft.require_odd(clause.literals)
+        return "XOR constraint"
+    draft.forbid([[-literal for literal in clause.literals]])
+    return "clause"
 
 
 def _check_whole(source: Source, clauses: int) -> None:
@@ -138,7 +148,7 @@ def _statements(source: Source) -> Lines:
 
 
 def _read_header(source: Source, lines: Lines, pattern: re.Pattern[str], usage: str) -> _Header:
-    may_have_title = _ANY_HEADER.search(source.text)
+    may_have_title = _header_letters(source) is not None
     for number, line in lines:
         if header := pattern.fullmatch(line):
             variable_count, clause_count, stated_top = header.groups()[-3:]

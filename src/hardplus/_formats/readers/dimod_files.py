@@ -9,17 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hardplus._core.errors import InputError
-from hardplus._formats.readers.dimod_models import Biases, Constraint, EnergyModel
-from hardplus._formats.source import unzip
+from hardplus._formats.readers.dimod_models import Biases, Constraint, EnergyModel, energy_target
+from hardplus._formats.readers.table import Options
+from hardplus._formats.source import Source, unzip
 from hardplus._support.names import MAX_VARIABLES
+from hardplus._targets.target import Target
 
 _BQM, _QM, _CQM = b"DIMODBQM", b"DIMODQM", b"DIMODCQM"
 _VARTYPES = ("BINARY", "SPIN", "INTEGER", "REAL")
 _TYPES = {"float32": "<f4", "float64": "<f8", "int32": "<i4", "int64": "<i8", "uint32": "<u4", "uint64": "<u8"}
 
 
-def is_dimod_file(data: bytes) -> bool:
-    return data.startswith(b"DIMOD")
+def read_dimod(source: Source, options: Options) -> Target:
+    return energy_target(read_dimod_file(source.data), options.beta)
 
 
 def read_dimod_file(data: bytes) -> EnergyModel:

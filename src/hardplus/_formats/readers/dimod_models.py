@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 from hardplus._core.cubes import Cube
 from hardplus._core.errors import InputError
 from hardplus._support.arguments import require
 from hardplus._support.names import distinct_names, natural_order
-from hardplus._support.wording import cost_convention, counted, variables
-from hardplus._targets.draft import RELATIONS, Draft
+from hardplus._support.wording import counted
+from hardplus._targets.draft import RELATIONS, Draft, Objective
 from hardplus._targets.numbers import Exact, as_exact, as_meant
 from hardplus._targets.target import Target
 
@@ -80,24 +79,23 @@ def energy_target(model: EnergyModel, beta: float) -> Target:
     for name, vartype in zip(names, model.vartypes, strict=True):
         if vartype not in ("BINARY", "SPIN"):
             raise InputError(f"the variable {name} is {vartype}, but only BINARY and SPIN are read")
-    draft, scale = Draft(), -Fraction(beta)
+    draft, energy = Draft(names=names), Objective("energy", beta)
     spins = [vartype == "SPIN" for vartype in model.vartypes]
-    objective = [(product, scale * as_exact(bias, "a bias")) for product, bias in model.objective]
-    # Multiplied out, a product of k spins would have 2^k terms.
-    is_long = [len(product) > 2 and spins[product[0]] for product, _ in objective]
-    draft.add(_in_bits((each for each, long in zip(objective, is_long, strict=True) if not long), spins))
-    for (product, bias), long in zip(objective, is_long, strict=True):
-        if long:
-            _add_spin_product(draft, product, bias)
+    short = []
+    for product, bias in model.objective:
+        # Multiplied out, a product of k spins would have 2^k terms.
+        if len(product) > 2 and spins[product[0]]:
+            _add_spin_product(draft, product, energy.scale * as_exact(bias, "a bias"))
+        else:
+            short.append((product, as_exact(bias, "a bias")))
+    draft.add_costs(energy, _in_bits(short, spins))
     for constraint in model.constraints:
-        try:
-            _add_constraint(draft, constraint, spins, scale)
-        except InputError as error:
-            raise InputError(f"constraint {constraint.label!r}: {error.cause}") from error
+        with draft.constraint(label=constraint.label):
+            _add_constraint(draft, constraint, spins, energy.scale)
 
-    contents = [f"dimod {model.kind}", variables(len(names), names), *["spin +1 is bit 1"] * any(spins)]
+    contents = [f"dimod {model.kind}", str(draft.variables), *["spin +1 is bit 1"] * any(spins)]
     contents += [counted(len(model.constraints), "constraint")] * (model.kind == "CQM")
-    return Target._of(draft, len(names), f"{', '.join(contents)}; {cost_convention('energy', beta)}", names)
+    return Target._of(draft, f"{', '.join(contents)}; {energy}")
 
 
 def _add_spin_product(draft: Draft, product: Sequence[int], bias: Exact) -> None:
@@ -106,7 +104,7 @@ def _add_spin_product(draft: Draft, product: Sequence[int], bias: Exact) -> None
         raise InputError(f"a product of {len(product)} spins is too long")
 
 
-def _add_constraint(draft: Draft, constraint: Constraint, spins: list[bool], scale: Fraction) -> None:
+def _add_constraint(draft: Draft, constraint: Constraint, spins: list[bool], scale: Exact) -> None:
     sense, power = constraint.sense, {"linear": 1, "quadratic": 2}.get(constraint.penalty or "")
     if sense not in ("<=", ">=", "==") or (power is None and constraint.weight != math.inf):
         raise InputError("its sense or its penalty is not one of dimod's")

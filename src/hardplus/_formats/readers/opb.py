@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from fractions import Fraction
 from typing import NamedTuple
 
 from hardplus._core.errors import InputError
 from hardplus._formats.numerals import MAX_COUNT, read_count, read_exact
-from hardplus._formats.options import Options
 from hardplus._formats.readers.counting import Counting
-from hardplus._formats.source import Source, at_line
+from hardplus._formats.readers.table import Options
+from hardplus._formats.source import Source
 from hardplus._support.names import MAX_VARIABLES, natural_order
-from hardplus._support.wording import cost_convention, counted, quoted, variables
-from hardplus._targets.draft import RELATIONS, Draft
+from hardplus._support.wording import counted, quoted
+from hardplus._targets.draft import RELATIONS, Draft, Objective
 from hardplus._targets.numbers import Exact
 from hardplus._targets.target import Target
 
@@ -67,28 +66,20 @@ def read_opb(source: Source, options: Options) -> Target:
         cause = f"the header declares {header.constraints} constraints, but the file has {constraints}"
         raise InputError(cause, line=header.line)
 
-    names = _variables(statements, header)
-    numbers = {name: number for number, name in enumerate(names, start=1)}
-    draft, meaning = Draft(), "no objective"
+    draft = Draft(names=_variables(statements, header))
+    numbers = draft.variables.numbers
     shown: list[int] = []
     for line, kind, written in statements:
         summands = [([-numbers[name] if off else numbers[name] for name, off in cube], size) for size, cube in written]
-        if kind == "min":
-            draft.add((cube, -Fraction(options.beta) * size) for cube, size in summands)
-            meaning = cost_convention("objective", options.beta)
-        elif kind == "max":
-            draft.add((cube, Fraction(options.beta) * size) for cube, size in summands)
-            meaning = f"f = {options.beta!r} * objective, which is to be maximised"
+        if kind in ("min", "max"):
+            draft.add_costs(Objective("objective", options.beta, is_maximised=kind == "max"), summands)
         elif kind == "show":
             shown += map(abs, summands[0][0])
         else:
-            with at_line(line):
+            with draft.constraint(line=line):
                 draft.require(summands, kind)
-    description = f"OPB, {variables(len(names), names)}, {counted(constraints, 'constraint')}; {meaning}"
-    counting = Counting(source, "opb")
-    if counting.has_weights and not objectives:
-        options.refuse_beta()
-    return counting.target(draft, len(names), description, names, shown or None)
+    description = f"OPB, {draft.variables}, {counted(constraints, 'constraint')}; {draft.objective or 'no objective'}"
+    return Counting(source, "opb").target(draft, description, shown or None)
 
 
 def _read_header(source: Source) -> _Header | None:

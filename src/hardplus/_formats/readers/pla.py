@@ -11,10 +11,10 @@ import numpy as np
 from hardplus._core.cubes import Cube, Cubes
 from hardplus._core.errors import InputError
 from hardplus._formats.numerals import MAX_COUNT, read_count
-from hardplus._formats.options import Options
+from hardplus._formats.readers.table import Options
 from hardplus._formats.source import Lines, Source
 from hardplus._support.names import distinct_names
-from hardplus._support.wording import counted, listed, quoted, variables
+from hardplus._support.wording import counted, listed, quoted
 from hardplus._targets.cases import MAX_LITERALS, Cover, Outcome, pattern_cube
 from hardplus._targets.draft import Draft, odd_count
 from hardplus._targets.target import Target
@@ -78,37 +78,38 @@ def read_pla(source: Source, options: Options) -> Target:
     pla = _parse(source)
     inputs, outputs = pla.counts[".i"], pla.counts[".o"]
     names = distinct_names([*pla.labels.get(".ilb", [""] * inputs), *pla.labels.get(".ob", [""] * outputs)])
-    draft, heading = Draft(), f"PLA of type {pla.kind}, {counted(len(pla.rows), 'cube')}"
+    if options.pla_output is None:
+        draft = Draft(len(names), names if pla.labels else None)
+        _add_relation(draft, pla)
+        meaning = f"the relation of {counted(inputs, 'input')} and then {counted(outputs, 'output')}, {draft.variables}"
+    else:
+        draft = Draft(inputs, names[:inputs] if ".ilb" in pla.labels else None)
+        output = _chosen(options.pla_output, pla.labels.get(".ob", []), outputs)
+        if pla.kind == "esop":
+            draft.add_term(odd_count(Cubes.of(pla.cubes(output, "1")), odd=output not in pla.inverted))
+        else:
+            pla.cover(output).add_to(draft)
+        label = f" ({names[inputs + output]})" if ".ob" in pla.labels else ""
+        meaning = f"output {output}{label} as a Boolean function of {draft.variables}"
+        meaning += "" if draft.free is None else "; don't-cares are allowed under eps and free under a margin"
     if inverted := [names[inputs + each] for each in sorted(pla.inverted)]:
         draft.warnings.append(
             f"the '#.phase' line says that espresso wrote the complement of {listed(inverted)}, so the target is the "
             "function that espresso was given. To take the rows as they stand, delete that line"
         )
-    if options.pla_output is None:
-        counting = _TYPES[pla.kind][0]
-        if sum(len(row.cube) * sum(map(row.outputs.count, counting)) for row in pla.rows) > MAX_LITERALS:
-            raise InputError(f"the relation is beyond the limit of {MAX_LITERALS:,} literals; take one output")
-        for output, variable in enumerate(range(inputs + 1, inputs + outputs + 1)):
-            if pla.kind == "esop":
-                draft.add_term(odd_count(Cubes.of([*pla.cubes(output, "1"), (variable,)]), odd=output in pla.inverted))
-            else:
-                draft.add_term(pla.cover(output).as_relation(variable))
-        meaning = f"the relation of {counted(inputs, 'input')} and then {counted(outputs, 'output')}"
-        shown = variables(len(names), names if pla.labels else None)
-        return Target._of(draft, len(names), f"{heading}: {meaning}, {shown}", names)
+    return Target._of(draft, f"PLA of type {pla.kind}, {counted(len(pla.rows), 'cube')}: {meaning}")
 
-    output = _chosen(options.pla_output, pla.labels.get(".ob", []), outputs)
-    cover = pla.cover(output)
-    if pla.kind == "esop":
-        draft.add_term(odd_count(Cubes.of(pla.cubes(output, "1")), odd=output not in pla.inverted))
-    else:
-        draft.add_term(cover.as_function())
-    free = cover.free_states()
-    label = f" ({names[inputs + output]})" if ".ob" in pla.labels else ""
-    shown = variables(inputs, pla.labels.get(".ilb"))
-    description = f"{heading}: output {output}{label} as a Boolean function of {shown}"
-    description += "" if free is None else "; don't-cares are allowed under eps and free under a margin"
-    return Target._of(draft, inputs, description, names[:inputs], free)
+
+def _add_relation(draft: Draft, pla: _Pla) -> None:
+    marks = _TYPES[pla.kind][0]
+    if sum(len(row.cube) * sum(map(row.outputs.count, marks)) for row in pla.rows) > MAX_LITERALS:
+        raise InputError(f"the relation is beyond the limit of {MAX_LITERALS:,} literals; take one output")
+    for output in range(pla.counts[".o"]):
+        variable = pla.counts[".i"] + 1 + output
+        if pla.kind == "esop":
+            draft.add_term(odd_count(Cubes.of([*pla.cubes(output, "1"), (variable,)]), odd=output in pla.inverted))
+        else:
+            draft.add_term(pla.cover(output).as_relation(variable))
 
 
 def _chosen(choice: int | str, labels: list[str], outputs: int) -> int:

@@ -2,17 +2,20 @@
 
 import re
 from fractions import Fraction
+from typing import Any
+
+from numpy.typing import NDArray
 
 from hardplus._core.errors import InputError
 from hardplus._formats.numerals import ambiguous, decimal_mark, read_ratio
-from hardplus._formats.options import Options
+from hardplus._formats.readers.table import Options
 from hardplus._formats.sheets.headings import heading_key
 from hardplus._formats.sheets.sheet import Sheet
 from hardplus._formats.source import Source, read_npy
 from hardplus._support.names import distinct_names
-from hardplus._support.wording import cost_convention, counted, quoted, variables
+from hardplus._support.wording import counted, quoted
 from hardplus._targets.cases import DistinctRows
-from hardplus._targets.draft import Draft
+from hardplus._targets.draft import Draft, Objective
 from hardplus._targets.numbers import Exact, Value, logarithms, rounded
 from hardplus._targets.target import Target
 
@@ -22,47 +25,48 @@ _GROUPED = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 _Cells = list[tuple[int, str]]
 
 
-def read_array(source: Source, options: Options) -> Target:
-    array = read_npy(source.data)
+def read_npy_file(source: Source, _: Options) -> Target:
+    return array_target(read_npy(source.data))
+
+
+def array_target(array: NDArray[Any]) -> Target:
     return Target.from_rows(array) if array.ndim == 2 and array.shape != (2, 2) else Target.from_table(array)
 
 
-def read_table(source: Source, options: Options) -> Target:
+def read_sheet(source: Source, options: Options) -> Target:
     sheet = Sheet(source)
     value_column = next(iter(sheet.value_columns()), None)
     if len(sheet.value_columns()) > 1:
         both = " and ".join(sheet.labels[column] for column in sheet.value_columns())
         raise InputError(f"only one column can give values, but there are {both}", line=sheet.header_line)
     kind = "sample" if value_column is None else heading_key(sheet.labels[value_column])
-    if kind != "energy":
-        options.refuse_beta()
     columns = [column for column in sheet.columns if column != value_column]
     bits, cells = sheet.read(columns, value_column)
 
-    draft, rows, visible = Draft(), DistinctRows(bits), bits.shape[1]
+    rows, labels = DistinctRows(bits), [sheet.labels[column] for column in columns]
+    draft = Draft(bits.shape[1], distinct_names(labels) if len(labels) == bits.shape[1] and any(labels) else None)
+    draft.objective = Objective(kind, options.beta) if kind == "energy" else None
     draft.warnings += sheet.warnings
     if value_column is None:
         rows.add_frequencies(draft)
         meaning = "f = ln of each row's relative frequency"
     else:
         mark = _decimal_mark(cells, kind, sheet.first.separator)
-        meaning = _add_values(draft, rows, cells, [_value(*cell, kind, mark) for cell in cells], kind, options.beta)
-    labels = [sheet.labels[column] for column in columns]
-    names = distinct_names(labels) if len(labels) == visible and any(labels) else None
-    description = f"{'sample' if value_column is None else 'table'}, {variables(visible, names)}, {rows}; {meaning}"
+        meaning = _add_values(draft, rows, cells, [_value(*cell, kind, mark) for cell in cells], kind)
+    description = f"{'sample' if value_column is None else 'table'}, {draft.variables}, {rows}; {meaning}"
     description += f"; {counted(sheet.titles, 'title line')} skipped" if sheet.titles else ""
-    return Target._of(draft, visible, description, names)
+    return Target._of(draft, description)
 
 
-def _add_values(draft: Draft, rows: DistinctRows, cells: _Cells, values: list[Value], kind: str, beta: float) -> str:
+def _add_values(draft: Draft, rows: DistinctRows, cells: _Cells, values: list[Value], kind: str) -> str:
     """Add the rows with their values, and say what those mean."""
     if kind in ("log_weight", "energy"):
         for first, second in rows.disagreements(values):
             raise InputError(f"line {cells[first][0]} gives the same state another {kind}", line=cells[second][0])
-        scale = 1 if kind == "log_weight" else -Fraction(beta)
+        scale = draft.objective.scale if draft.objective else 1
         firsts = (values[row] for row in rows.firsts)
         rows.add_values(draft, *rounded(None if value is None else scale * value for value in firsts))
-        return "f = log_weight, so higher is likelier" if kind == "log_weight" else cost_convention("energy", beta)
+        return str(draft.objective or "f = log_weight, so higher is likelier")
     totals: list[Exact] = [0] * len(rows.firsts)
     for row, (group, value) in enumerate(zip(rows.groups.tolist(), values, strict=True)):
         if kind == "probability" and (first := rows.firsts[group]) != row:

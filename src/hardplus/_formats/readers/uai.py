@@ -1,7 +1,9 @@
-"""Markov and Bayesian networks over binary variables, in the format of the UAI competitions."""
+"""Markov and Bayesian networks over binary variables, and their evidence, in the formats of the UAI competitions."""
 
+import os
 import re
 from decimal import Decimal
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +11,10 @@ import numpy as np
 from hardplus._core.arrays import Floats
 from hardplus._core.errors import InputError
 from hardplus._formats.numerals import MAX_COUNT, decimal_mark, read_count, read_decimal, read_exact
-from hardplus._formats.options import Options
-from hardplus._formats.source import Source
+from hardplus._formats.readers.table import Options
+from hardplus._formats.source import COMPRESSED, PathLike, Source
 from hardplus._support.names import MAX_VARIABLES
-from hardplus._support.wording import counted, listed, quoted, variables
+from hardplus._support.wording import counted, listed, quoted
 from hardplus._targets.draft import Draft
 from hardplus._targets.numbers import Value, logarithms, rounded
 from hardplus._targets.target import Target
@@ -33,7 +35,7 @@ class Factor(NamedTuple):
     error: float
 
 
-class Network(NamedTuple):
+class FactorList(NamedTuple):
     kind: str
     visible: int
     factors: list[Factor]
@@ -41,7 +43,7 @@ class Network(NamedTuple):
     warnings: tuple[str, ...]
 
 
-class Words:
+class _Words:
     """A file's words in order, without its comments."""
 
     def __init__(self, source: Source) -> None:
@@ -49,7 +51,7 @@ class Words:
         self._words = ((number, word) for number, line in lines for word in line.partition("#")[0].split())
         self.line = 1
 
-    def __iter__(self) -> "Words":
+    def __iter__(self) -> "_Words":
         return self
 
     def __next__(self) -> str:
@@ -66,28 +68,28 @@ class Words:
         return read_count(word, what, self.line, limit)
 
 
-def read_uai(source: Source, options: Options) -> Target:
+def read_uai(source: Source, _: Options) -> Target:
     return _target(source, holds_logs=source.suffix == ".lg")
 
 
-def read_lg(source: Source, options: Options) -> Target:
+def read_lg(source: Source, _: Options) -> Target:
     return _target(source, holds_logs=True)
 
 
 def _target(source: Source, *, holds_logs: bool) -> Target:
     kind, visible, factors, warnings = read_network(source, holds_logs=holds_logs)
-    draft, zeros = Draft(), sum(int(np.isinf(factor.logs).sum()) for factor in factors)
+    draft, zeros = Draft(visible), sum(int(np.isinf(factor.logs).sum()) for factor in factors)
     for factor in factors:
         draft.add_table(*factor)
     draft.warnings += warnings
-    description = f"UAI {kind}, {variables(visible)}, {counted(len(factors), 'factor')}"
+    description = f"UAI {kind}, {draft.variables}, {counted(len(factors), 'factor')}"
     description += f", {counted(zeros, 'forbidding zero')}" if zeros else ""
     meaning = "the sum of the entries, as natural logarithms" if holds_logs else "ln of the product of the potentials"
-    return Target._of(draft, visible, f"{description}; f = {meaning}")
+    return Target._of(draft, f"{description}; f = {meaning}")
 
 
-def read_network(source: Source, *, holds_logs: bool) -> Network:
-    words = Words(source)
+def read_network(source: Source, *, holds_logs: bool) -> FactorList:
+    words = _Words(source)
     kind = _read_kind(source, words)
     visible = words.count("the number of variables", MAX_VARIABLES)
     for variable in range(visible):
@@ -106,7 +108,7 @@ def read_network(source: Source, *, holds_logs: bool) -> Network:
             factors.append(Factor(scope, *rounded(_logarithm(text, line, mark) for line, text in table)))
         else:
             factors.append(Factor(scope, *logarithms(_potential(text, line, mark) for line, text in table)))
-    return Network(kind, visible, factors, _unnormalised(factors) if kind == "BAYES" else ())
+    return FactorList(kind, visible, factors, _unnormalised(factors) if kind == "BAYES" else ())
 
 
 def _unnormalised(factors: list[Factor]) -> tuple[str, ...]:
@@ -122,7 +124,7 @@ def _unnormalised(factors: list[Factor]) -> tuple[str, ...]:
     )
 
 
-def _read_kind(source: Source, words: Words) -> str:
+def _read_kind(source: Source, words: _Words) -> str:
     """Skip any title, which ends where a line holds the kind alone."""
     start = next((number for number, line in source.lines() if line.upper() in _KINDS), 0)
     word = words.take("MARKOV or BAYES")
@@ -133,18 +135,22 @@ def _read_kind(source: Source, words: Words) -> str:
     return word.upper()
 
 
-def _read_scope(words: Words, visible: int) -> list[int]:
+def _read_scope(words: _Words, visible: int) -> list[int]:
     scope: list[int] = []
     for _ in range(words.count("the size of a factor's scope", _MAX_SCOPE)):
-        if (variable := words.count("a variable of a factor's scope")) >= visible:
-            raise InputError(f"there is no variable {variable}: the {visible} are numbered from 0", line=words.line)
+        _check_variable(variable := words.count("a variable of a factor's scope"), visible, words.line)
         if variable + 1 in scope:
             raise InputError(f"variable {variable} is twice in one scope", line=words.line)
         scope.append(variable + 1)
     return scope
 
 
-def _read_entries(words: Words, factor: int, width: int) -> list[tuple[int, str]]:
+def _check_variable(variable: int, visible: int, line: int) -> None:
+    if variable >= visible:
+        raise InputError(f"there is no variable {variable}: the {visible} are numbered from 0", line=line)
+
+
+def _read_entries(words: _Words, factor: int, width: int) -> list[tuple[int, str]]:
     if (size := words.count(f"the number of entries of factor {factor}")) != 1 << width:
         cause = f"factor {factor} declares {size} entries, but its scope of {width} needs {1 << width}"
         raise InputError(cause, line=words.line)
@@ -163,3 +169,34 @@ def _potential(text: str, line: int, mark: str) -> Decimal:
 
 def _logarithm(text: str, line: int, mark: str) -> Value:
     return None if _MINUS_INFINITY.fullmatch(text) else read_exact(text, "a logarithm or -inf", line, mark)
+
+
+def evidence_beside(path: PathLike) -> Path | None:
+    """Return the .evid file of a .uai file, if it has one."""
+    model = Path(path)
+    plain = model.with_suffix("") if model.suffix.lower() in COMPRESSED else model
+    for base in model, plain, plain.with_suffix(""):
+        for suffix in ".evid", ".EVID", ".evid.gz":
+            if os.path.isfile(candidate := f"{base}{suffix}"):  # noqa: PTH113 - Path.is_file raises on long names
+                return Path(candidate)
+    return None
+
+
+def read_evidence(source: Source, visible: int) -> dict[int, int]:
+    """Return the value of each variable that is observed, by its position."""
+    words = _Words(source)
+    cells = [(read_count(word, "a whole number", words.line, MAX_COUNT), words.line) for word in words]
+    # The form of 2010 begins with the number of cases, on a line of its own.
+    if cells and len(cells) % 2 == 0 and cells[0][0] == 1 and cells[0][1] < cells[1][1]:
+        cells = cells[1:]
+    if not cells or len(cells) != 1 + 2 * cells[0][0]:
+        cause = "expected one case: a count, and then as many pairs of a variable and its value"
+        raise InputError(cause, line=cells[0][1] if cells else 1)
+    values: dict[int, int] = {}
+    for (variable, line), (value, _) in zip(cells[1::2], cells[2::2], strict=True):
+        _check_variable(variable, visible, line)
+        if value > 1:
+            raise InputError(f"variable {variable} is binary, so it cannot be {value}", line=line)
+        if values.setdefault(variable, value) != value:
+            raise InputError(f"variable {variable} is given both values", line=line)
+    return values

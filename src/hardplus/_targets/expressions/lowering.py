@@ -21,10 +21,10 @@ _MAX_TABLE_WORK = 1 << 26
 _Outcome = Callable[[Exact], Value]
 
 
-def read_expression(text: str, names: dict[str, int], *, closed: bool) -> tuple[Draft, str]:
-    """Return the terms, and what kind of statement the text makes. New names are added to `names`."""
-    statements = Parser(text, names, closed=closed).statements()
-    lowering = _Lowering()
+def add_expression(draft: Draft, text: str) -> str:
+    """Add the terms and any new variables, and return what kind of statement the text makes."""
+    statements = Parser(text, draft.variables).statements()
+    lowering = _Lowering(draft)
     for start, node in statements:
         try:
             if node.is_truth:
@@ -36,12 +36,12 @@ def read_expression(text: str, names: dict[str, int], *, closed: bool) -> tuple[
     constraints = sum(node.is_truth for _, node in statements)
     meanings = [counted(constraints, "constraint")] if constraints else []
     meanings += ["a log-weight f, so higher is likelier"] if constraints < len(statements) else []
-    return lowering.draft, " and ".join(meanings)
+    return " and ".join(meanings)
 
 
 class _Lowering:
-    def __init__(self) -> None:
-        self.draft = Draft()
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
         self._expand = Algebra().expand
         self._work_left = _MAX_TABLE_WORK
 

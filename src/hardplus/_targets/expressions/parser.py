@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hardplus._core.errors import InputError
+from hardplus._support.names import Variables
 from hardplus._support.wording import quoted
 from hardplus._targets.draft import RELATIONS
 from hardplus._targets.expressions.tree import MAX_DEPTH, Node, name, number, operation, within_limit
@@ -96,12 +97,12 @@ _ADVICE = {
 
 
 class Parser:
-    """Reads expressions apart by semicolons. `names` numbers the bits from 1, and is extended unless `closed`."""
+    """Reads expressions apart by semicolons. New names are added to the variables, unless those are fixed."""
 
-    def __init__(self, text: str, names: dict[str, int], *, closed: bool) -> None:
+    def __init__(self, text: str, variables: Variables) -> None:
         self._tokens = tokens(text)
         self._next = self._last = next(self._tokens)
-        self._names, self._closed = names, closed
+        self._variables = variables
         self._depth = self._brackets = 0
         self._loose_sign: Token | None = None
 
@@ -177,9 +178,10 @@ class Parser:
                 raise token.error(f"{token} cannot be called: the only functions are {', '.join(_FUNCTIONS)}")
             self._take()
             return operation(function, self._bracketed(most=1 if function == "abs" else None))
-        if self._closed and token.text not in self._names:
+        numbers = self._variables.numbers
+        if self._variables.is_closed and token.text not in numbers:
             raise token.error(f"{token} is not among the names given")
-        return name(self._names.setdefault(token.text, len(self._names) + 1))
+        return name(numbers.setdefault(token.text, len(numbers) + 1))
 
     def _bracketed(self, most: int | None) -> list[Node]:
         self._brackets += 1
