@@ -81,7 +81,7 @@ def register_rate() -> float:
 
     from hardplus._exact import kernel
 
-    units, repeats, rows, columns = 128, 200_000, kernel._TILE_ROWS, kernel.TILE_COLUMNS
+    units, repeats, rows, columns = 128, 200_000, kernel._TILE_ROWS, kernel._TILE_COLUMNS
     tile = kernel._multiply_tile
 
     @numba.njit

@@ -12,7 +12,8 @@ _HOMES = {
     "_api.compiling": ("Compilation", "compile"),
     "_api.converting": ("Conversion", "convert"),
     "_api.exporting": ("export",),
-    "_api.inference": ("LogZ", "Marginals", "Mode", "Score", "log_z", "marginals", "mode", "score"),
+    "_api.inference": ("log_z", "marginals", "mode", "score"),
+    "_exact.results": ("LogZ", "Marginals", "Mode", "Score"),
     "_api.inspecting": ("Inspection", "inspect"),
     "_api.reporting": (
         "Report",
@@ -84,7 +85,7 @@ if TYPE_CHECKING:
     from hardplus._api.compiling import Compilation, compile
     from hardplus._api.converting import Conversion, convert
     from hardplus._api.exporting import export
-    from hardplus._api.inference import LogZ, Marginals, Mode, Score, log_z, marginals, mode, score
+    from hardplus._api.inference import log_z, marginals, mode, score
     from hardplus._api.inspecting import Inspection, inspect
     from hardplus._api.reporting import (
         Report,
@@ -99,6 +100,7 @@ if TYPE_CHECKING:
     from hardplus._api.verifying import verify
     from hardplus._bounds.table import Bound
     from hardplus._core.errors import ConventionWarning, HardplusError, InputError, LimitError, PrecisionError
+    from hardplus._exact.results import LogZ, Marginals, Mode, Score
     from hardplus._formats.models import Export, load, save
     from hardplus._formats.targets import load_target
     from hardplus._model import RBM

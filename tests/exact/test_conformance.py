@@ -16,10 +16,10 @@ from scipy import stats
 from structures import counting, dense, number_of, side_by_side, symmetric, thinned, transposed
 
 import hardplus
-from hardplus._exact import buckets, components, cuda, enumeration, ordering, planning, search
+from hardplus._exact import branch_and_bound, buckets, cuda, enumeration, ordering, planning, submodel
 from hardplus._exact.conditioning import condition
-from hardplus._exact.drawing import draw
 from hardplus._exact.executors import open_executor
+from hardplus._exact.running import draw
 
 
 @dataclass(eq=False)
@@ -42,9 +42,13 @@ def many_parts(scale):
     return side_by_side(*(dense(1 + seed % 2, 2, scale, seed) for seed in range(7)))
 
 
-NUMBA = [(enumeration, "_DIRECT_TERMS", 0), (enumeration, "_RANGE_TERM_BITS", 0)]
+NUMBA = [(enumeration, "_NUMPY_TERMS", 0), (enumeration, "_RANGE_TERM_BITS", 0)]
 SLICED = [(ordering, "_CACHED_TABLE", 2), (ordering, "_LARGEST_TABLE", 2)]
-SEARCH = [(search, "_SECONDS_AN_ENTRY", 0), (search, "_LEAST_SECONDS", 1e-9), (search, "_UNITS_A_TASK", 5)]
+SEARCH = [
+    (branch_and_bound, "_SECONDS_AN_ENTRY", 0),
+    (branch_and_bound, "_LEAST_SECONDS", 1e-9),
+    (branch_and_bound, "_UNITS_A_TASK", 5),
+]
 SMALL_RANGES = [(cuda, "_MAX_RANGE_BITS", 13)]
 CASES = {
     "numpy": Case(functools.partial(dense, 7, 9), "enumerate", "visible"),
@@ -66,7 +70,7 @@ CASES = {
         many_parts,
         "auto",
         "tables",
-        [(components, "_MANY_COMPONENTS", 2), (enumeration, "_TERMS_A_SECOND", {"numpy": 1e3})],
+        [(submodel, "_MANY_COMPONENTS", 2), (enumeration, "_TERMS_A_SECOND", {"numpy": 1e3})],
     ),
 }
 GIVEN = {"x2": 1, "x5": 0}
@@ -118,7 +122,7 @@ def test_the_case_takes_its_route(case):
     assert case.method in (result.method, "auto")
 
 
-# At these scales the kernels' units are all tame, mixed, and all wild.
+# At these scales the kernels' units are all factored, mixed, and all direct.
 @pytest.fixture(params=[(0.7, False), (150, False), (0.7, True), (1e9, True)], ids=str)
 def posed(request, case):
     scale, is_given = request.param

@@ -37,7 +37,7 @@ def test_it_compiles_for_a_card_and_three_thread_blocks_fit(tmp_path):
 @pytest.mark.usefixtures("on_host")
 @pytest.mark.parametrize(
     ("units", "scale"),
-    # One chunk or a little more; products that overflow several times in a chunk; more than 1,023 wild factors of 2.
+    # One chunk or a little more; products that overflow several times in a chunk; more than 1,023 direct factors of 2.
     [(13, 1), (32, 0.1), (33, 3), (300, 0.3), (300, 60), (1100, 1e-3), (140, 1e4), (20, 1e15)],
 )
 def test_it_agrees_with_the_cpu(units, scale):
@@ -45,7 +45,7 @@ def test_it_agrees_with_the_cpu(units, scale):
     if units > 1023:
         model = replace(model, hidden_bias=np.r_[1e12, model.hidden_bias[1:]])
     on_card, on_cpu = (hardplus.marginals(model, device=device, method="enumerate") for device in ("cuda", "cpu"))
-    assert "tally_units" in cuda_host.launches
+    assert "unit_marginals" in cuda_host.launches
     assert on_card.log_z.value == pytest.approx(on_cpu.log_z.value, rel=1e-14)
     np.testing.assert_allclose(on_card.visible, on_cpu.visible, rtol=0, atol=1e-11)
     np.testing.assert_allclose(on_card.hidden, on_cpu.hidden, rtol=0, atol=1e-11)
@@ -58,11 +58,11 @@ def test_states_beyond_32_bits_are_numbered_rightly(monkeypatch):
 
     monkeypatch.setattr(cuda, "_MAX_RANGE_BITS", 17)
     model = dense(52, 52, 0.5)
-    (piece,) = plan(condition(model, None), "log_z", "enumerate", "cuda").pieces
-    task = piece.route.tasks - 12345
-    leading = {model.names[unit]: task >> (34 - bit) & 1 for bit, unit in enumerate(piece.route.layout[:35])}
+    (route,) = plan(condition(model, None), "log_z", "enumerate", "cuda").routes
+    task = route.tasks - 12345
+    leading = {model.names[unit]: task >> (34 - bit) & 1 for bit, unit in enumerate(route.layout[:35])}
     expected = hardplus.log_z(model, given=leading).value - model.offset
-    assert piece.route.start().log_z(task).log.sum() == pytest.approx(expected, rel=1e-14)
+    assert route.start().log_z(task).log.sum() == pytest.approx(expected, rel=1e-14)
 
 
 @pytest.mark.usefixtures("on_host")
@@ -117,5 +117,5 @@ def test_the_estimate_follows_the_cards_that_there_are(monkeypatch):
     monkeypatch.setattr(cuda_host.cuda.Device, "attributes", t4)
     monkeypatch.setattr(cuda_host.cuda.Device, "compute_capability", "75")
     assert np.divide([refusal()[0], refusal(draws)[0]], fast) == pytest.approx(33.5 / 0.254, rel=0.1)
-    monkeypatch.setattr("hardplus._api.jobs.open_executor", lambda *_: nullcontext(Threads(1)))
+    monkeypatch.setattr("hardplus._exact.queries.open_executor", lambda *_: nullcontext(Threads(1)))
     assert refusal(workers=8)[1] == cuda_host.CARDS

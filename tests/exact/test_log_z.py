@@ -22,36 +22,35 @@ def assert_accurate(value, truth):
     assert abs(value - truth) <= 1e-11 * max(10, abs(truth))
 
 
-@pytest.fixture(params=["numpy", "kernel"])
-def backend(request, monkeypatch):
-    monkeypatch.setattr(enumeration, "_DIRECT_TERMS", math.inf if request.param == "numpy" else 0)
+def assert_accurate_on_both_backends(model, truth, monkeypatch):
+    for numpy_terms in (math.inf, 0):
+        monkeypatch.setattr(enumeration, "_NUMPY_TERMS", numpy_terms)
+        assert_accurate(hardplus.log_z(model, method="enumerate").value, truth)
 
 
-@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("scale", [1e-9, 0.1, 1, 10, 60, 150, 3e3, 1e8, 1e15, 1e100, 1e300])
-def test_accuracy_at_every_scale(scale):
+def test_accuracy_at_every_scale(scale, monkeypatch):
     model = random_model(np.random.default_rng(1), 8, 11, scale)
-    assert_accurate(hardplus.log_z(model, method="enumerate").value, oracle.log_z(model))
+    assert_accurate_on_both_backends(model, oracle.log_z(model), monkeypatch)
 
 
-@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("scale", [10, 100, 3e3, 1e6, 1e9, 1e14])
-def test_accuracy_when_large_weights_cancel(scale):
+def test_accuracy_when_large_weights_cancel(scale, monkeypatch):
     rng = np.random.default_rng(2)
     model = random_model(rng, 8, 12, scale)
     # Units of every size side by side, with a log Z near zero.
     model = replace(model, weights=model.weights * scale ** -rng.random(12), offset=0.0)
-    model = replace(model, offset=-float(oracle.log_z(model)))
-    assert_accurate(hardplus.log_z(model, method="enumerate").value, oracle.log_z(model))
+    truth = oracle.log_z(model)
+    assert_accurate_on_both_backends(replace(model, offset=-float(truth)), truth - float(truth), monkeypatch)
 
 
-@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("name", ["parity:9", "multiplier:2", "adder:2", "ip:4", "symmetric:900,-3,2,0,7,1,-2e3,5,0"])
-def test_accuracy_on_compiled_models(name):
+def test_accuracy_on_compiled_models(name, monkeypatch):
     model = hardplus.compile(name, eps=1e-9, method="construct").model
     truth = oracle.log_z(model)
-    for method in ("auto", "enumerate", "eliminate"):
+    for method in ("auto", "eliminate"):
         assert_accurate(hardplus.log_z(model, method=method).value, truth)
+    assert_accurate_on_both_backends(model, truth, monkeypatch)
 
 
 @pytest.mark.parametrize(("weight", "bias"), [(0.3, -1.0), (17.0, -150.0), (-90.0, 333.3), (1e3, -1e3), (0.0, 0.0)])
@@ -78,13 +77,13 @@ def test_many_ranges_give_the_same_bits_on_any_threads(scale, monkeypatch):
     values = {hardplus.log_z(model, threads=threads).value for threads in (1, 2, 3, 7)}
     assert len(values) == 1
 
-    hidden = np.array(oracle.states(18))
+    hidden = (np.arange(1 << 18)[:, None] >> np.arange(18) & 1).astype(float)
     logs = hidden @ model.hidden_bias + np.logaddexp(0, hidden @ model.weights.T + model.visible_bias).sum(axis=1)
     assert_accurate(values.pop(), model.offset + np.logaddexp.reduce(np.sort(logs)))
 
 
 def test_the_kernel_is_right_without_wide_vectors(tmp_path):
-    model = hardplus.compile("multiplier:4").model
+    model = hardplus.compile("multiplier:4", method="construct").model
     hardplus.save(model, tmp_path / "model")
     code = "import hardplus, sys; print(hardplus.log_z(sys.argv[1], method='enumerate').value)"
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}

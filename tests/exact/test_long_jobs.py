@@ -14,8 +14,7 @@ from clusters import Cluster, wait_for
 from structures import dense, side_by_side
 
 import hardplus
-from hardplus._exact import cluster as cluster_module
-from hardplus._exact import enumeration
+from hardplus._exact import enumeration, executors
 
 STORED = Path(__file__).parents[1] / "files" / "v1-checkpoint.json"
 # From a formula, since the stored checkpoint holds its digest.
@@ -162,7 +161,7 @@ def test_a_local_cluster_listens_on_loopback_alone_and_leaves_nothing_behind(tmp
 
 def test_a_scheduler_that_is_not_there(monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(cluster_module, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(executors, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         with pytest.raises(hardplus.InputError, match="cannot reach"):

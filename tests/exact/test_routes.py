@@ -14,7 +14,7 @@ from structures import counting, dense, number_of, side_by_side, symmetric, thin
 
 import hardplus
 from hardplus import RBM
-from hardplus._exact import buckets, elimination, ordering, search
+from hardplus._exact import branch_and_bound, buckets, elimination, ordering
 
 
 def lattice(rows, columns, seed=0):
@@ -125,7 +125,7 @@ def test_a_square_lattice_is_swept_at_its_own_width():
         graph[int(one)].add(int(other))
         graph[int(other)].add(int(one))
     order = ordering.find_order(graph, [], math.inf)
-    assert (order.width, order.cut) == (17, ())
+    assert (order.width, order.cutset) == (17, ())
 
 
 @pytest.fixture
@@ -136,7 +136,7 @@ def slack(monkeypatch):
 
 
 @pytest.mark.usefixtures("slack")
-@pytest.mark.parametrize("roots", [0, 6], ids=["whole stars", "opened stars"])
+@pytest.mark.parametrize("roots", [0, 6], ids=["whole stars", "expanded stars"])
 @pytest.mark.parametrize("largest_table", [2, 24])
 @pytest.mark.parametrize("seed", range(3))
 def test_near_ties_are_settled_by_the_tails(seed, roots, largest_table, monkeypatch):
@@ -162,7 +162,7 @@ def test_near_ties_are_settled_by_the_tails(seed, roots, largest_table, monkeypa
 @pytest.mark.parametrize("scale", [0.02, 0.3, 2, 40])
 def test_the_search_finds_the_mode_from_a_poor_start(scale, monkeypatch):
     for name, value in {"_CLIMBS": 1, "_CLIMB_STEPS": 1, "_UNITS_A_TASK": 4, "_LEAST_SECONDS": 0}.items():
-        monkeypatch.setattr(search, name, value)
+        monkeypatch.setattr(branch_and_bound, name, value)
     for seed in range(8):
         model = dense(13, 6, scale, seed)
         result, logs = hardplus.mode(model), structures.truth(model).log_probabilities

@@ -104,7 +104,7 @@ def test_a_mode_is_not_called_exact_where_rounding_hides_a_variable():
 
 
 def test_a_mode_has_its_own_log_weight_where_rounding_hides_a_mask(monkeypatch):
-    monkeypatch.setattr("hardplus._exact.enumeration._DIRECT_TERMS", 0)
+    monkeypatch.setattr("hardplus._exact.enumeration._NUMPY_TERMS", 0)
     weights = np.zeros((7, 3))
     weights[[1, 3, 4, 5], [0, 1, 2, 2]] = 1e300, 1e300, -0.3, 2.5
     model = RBM(weights, [0, 0, 0, 0, 0, -1e300, 0], [0, -1e300, -2.5])

@@ -9,15 +9,18 @@ from scipy import special
 
 import hardplus
 from hardplus._exact.executors import Threads, open_executor
-from hardplus._sampling.ais import conclude, estimate_log_z
-from hardplus._sampling.annealing import SEGMENTS, forward, reverse
+from hardplus._sampling.ais import conclude
+from hardplus._sampling.annealing import SEGMENTS, bennett, forward, log_mean, lower_bound, reverse
 from hardplus._sampling.block import BlockPath
 from hardplus._sampling.collapsed import CollapsedPath
-from hardplus._sampling.starts import mean_field
-from hardplus._sampling.weights import bennett, log_mean, lower_bound
+from hardplus._sampling.preparing import mean_field
 
 ONE = Threads(1)
 KNOTS = np.linspace(0, 1, SEGMENTS + 1)
+
+
+def estimated(model, seconds=None, seed=0, threads=1):
+    return hardplus.log_z(model, method="ais", time_limit=seconds, seed=seed, threads=threads)
 
 
 def holds(estimate, truth):
@@ -98,7 +101,7 @@ def test_each_doubt_is_voiced(spread, shift, floor, unseen, cause):
     assert high > unseen
 
 
-def test_the_lower_bound_holds_for_wild_weights_and_is_close_for_even_ones():
+def test_the_lower_bound_holds_for_uneven_weights_and_is_close_for_even_ones():
     rng = np.random.default_rng(0)
     for spread in (0.1, 1, 3, 10):
         assert max(lower_bound(rng.normal(-(spread**2) / 2, spread, 64)) for _ in range(200)) < 0
@@ -121,7 +124,7 @@ KNOWN = {
 @pytest.mark.parametrize("name", KNOWN)
 def test_estimates_are_trusted_and_close(name):
     model, truth = KNOWN[name]()
-    estimate = estimate_log_z(model, ONE, seconds=3)
+    estimate = estimated(model, seconds=3)
     assert not estimate.warnings
     assert estimate.interval[1] - estimate.interval[0] < 0.5
     assert holds(estimate, truth)
@@ -129,7 +132,7 @@ def test_estimates_are_trusted_and_close(name):
 
 @pytest.mark.parametrize(("name", "truth"), [("mnistvh.mat", 215.138405525), ("mnist_h20.npz", 189.564898740205)])
 def test_trained_models_that_mislead_plain_annealing(corpus, name, truth):
-    estimate = estimate_log_z(hardplus.load(corpus / "rbm" / name), ONE)
+    estimate = estimated(hardplus.load(corpus / "rbm" / name))
     assert not estimate.warnings
     assert estimate.interval[1] - estimate.interval[0] < 0.5
     assert holds(estimate, truth)
@@ -137,7 +140,7 @@ def test_trained_models_that_mislead_plain_annealing(corpus, name, truth):
 
 def test_a_peak_that_the_chains_miss_is_not_passed_over():
     model, truth = two_peaks(300, 20)
-    estimate = estimate_log_z(model, ONE, seconds=0.1)
+    estimate = estimated(model, seconds=0.1)
     assert estimate.value == pytest.approx(truth - np.log(2), abs=0.2)
     assert "cannot be trusted" in estimate.warnings[0]
     assert holds(estimate, truth)
@@ -151,13 +154,13 @@ def test_data_shows_a_peak_that_a_blind_search_misses():
     model = hardplus.RBM(weights, np.zeros(120), np.r_[100 - 200.0 * pattern.sum(), np.full(40, -2e5)])
     assert mean_field(model, None, rng).bounds.max() < 90
     assert mean_field(model, pattern[None], rng).bounds.max() == pytest.approx(100)
-    assert estimate_log_z(model, ONE, data=pattern[None], seconds=1).value == pytest.approx(100, abs=0.3)
+    assert hardplus.score(model, pattern, method="ais", seed=0, time_limit=1).log_z.value == pytest.approx(100, abs=0.3)
 
 
 @pytest.mark.parametrize(("visible", "hidden"), [(0, 0), (0, 3), (4, 0), (1, 1)])
 def test_models_with_little_in_them(visible, hidden):
     model = random_model(visible, hidden)
-    estimate = estimate_log_z(model, ONE, seconds=0.3)
+    estimate = estimated(model, seconds=0.3)
     assert not estimate.warnings
     assert estimate.value == pytest.approx(float(oracle.log_z(model)), abs=0.05)
 
@@ -165,16 +168,17 @@ def test_models_with_little_in_them(visible, hidden):
 def test_masks_are_harmless_and_hopeless_rounding_is_refused():
     model = random_model(6, 4)
     masked = hardplus.RBM(model.weights, np.r_[-1e30, 1e6, model.visible_bias[2:]], model.hidden_bias)
-    assert holds(estimate_log_z(masked, ONE, seconds=0.5), float(oracle.log_z(masked)))
+    assert holds(estimated(masked, seconds=0.5), float(oracle.log_z(masked)))
     with pytest.raises(hardplus.LimitError, match="rounding"):
-        estimate_log_z(random_model(6, 4, 1e15), ONE)
+        estimated(random_model(6, 4, 1e15))
 
 
 def test_threads_give_the_same_bits():
     model = random_model(50, 30, 0.4)
-    alone = estimate_log_z(model, ONE, seconds=0.3, seed=4)
-    assert alone == estimate_log_z(model, Threads(3), seconds=0.3, seed=4)
-    assert alone != estimate_log_z(model, ONE, seconds=0.3, seed=5)
+    alone = estimated(model, seconds=0.3, seed=4)
+    shared = estimated(model, threads=3, seconds=0.3, seed=4)
+    assert (alone, alone.diagnostics) == (shared, shared.diagnostics)
+    assert alone != estimated(model, seconds=0.3, seed=5)
 
 
 def test_workers_give_the_same_bits(cluster):  # noqa: F811

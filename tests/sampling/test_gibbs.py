@@ -9,7 +9,7 @@ from chains import chi_square, philox, plain_gibbs, probabilities, random_model
 from scipy import sparse, special
 
 import hardplus
-from hardplus._sampling.gibbs import stream_key
+from hardplus._sampling.chains import stream_key
 
 
 def random_states(chains, visible):

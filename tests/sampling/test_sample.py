@@ -235,8 +235,8 @@ def test_files_read_back_as_data(tmp_path, suffix, count, names):
 @pytest.mark.parametrize("method", ["exact", "gibbs"])
 @pytest.mark.parametrize("suffix", ["npy", "csv"])
 def test_blocks_make_one_sample_in_the_file_and_in_memory(tmp_path, monkeypatch, method, suffix):
-    monkeypatch.setattr("hardplus._exact.drawing._BLOCK_BYTES", 300_000)
-    monkeypatch.setattr("hardplus._exact.enumeration._DIRECT_RANGE_BITS", 5)
+    monkeypatch.setattr("hardplus._exact.running._BLOCK_BYTES", 300_000)
+    monkeypatch.setattr("hardplus._exact.enumeration._NUMPY_RANGE_BITS", 5)
     model, path, reports = random_model(7, 9, 0.5), tmp_path / f"rows.{suffix}", []
     options = {"method": method, "given": "x2=1", "seed": 0}
     kept = hardplus.sample(model, 12_345, threads=2, **options)
@@ -261,7 +261,7 @@ def test_the_commands_memory_does_not_grow_with_the_count(cli, monkeypatch, opti
         finally:
             tracemalloc.stop()
 
-    monkeypatch.setattr("hardplus._exact.drawing._BLOCK_BYTES", 1 << 19)
+    monkeypatch.setattr("hardplus._exact.running._BLOCK_BYTES", 1 << 19)
     hardplus.save(random_model(3, 2), "m")
     cli("sample", "m", "-n", 1, "-o", "rows.csv", *options)
     assert peak(80_000) < peak(8000) + 200_000
@@ -272,7 +272,7 @@ def test_an_interrupted_sample_leaves_the_old_file(tmp_path, monkeypatch):
         if 2 * done > total:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("hardplus._exact.drawing._BLOCK_BYTES", 0)
+    monkeypatch.setattr("hardplus._exact.running._BLOCK_BYTES", 0)
     (tmp_path / "rows.csv").write_text("old")
     with pytest.raises(KeyboardInterrupt):
         hardplus.sample(random_model(3, 2), 1000, output=tmp_path / "rows.csv", progress=interrupt)

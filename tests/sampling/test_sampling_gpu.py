@@ -10,7 +10,6 @@ import pytest
 from chains import random_model
 
 import hardplus
-from hardplus._exact.executors import Threads
 from hardplus._exact.gpu import require_gpu
 from hardplus._sampling import ais
 from hardplus._sampling.block import BlockPath
@@ -57,7 +56,7 @@ def test_gibbs_gives_the_same_bits(device, model, chains):
     assert len(cuda_host.launches) - before == (6 if device == "host" else 0)
 
 
-def test_annealing_gives_the_same_states_and_gains(device):
+def test_annealing_gives_the_same_states_and_potentials(device):
     model, rng = random_model(70, 30, 0.5), np.random.default_rng(0)
     path = BlockPath(model, rng.normal(size=100), annealed=True)
     here, betas, streams = independent_bits(path.fields, 50, rng), rng.random((3, 50)), Streams(-12345, 1000, -3)
@@ -68,9 +67,9 @@ def test_annealing_gives_the_same_states_and_gains(device):
 
 def test_an_estimate_runs_its_final_chains_there(device, monkeypatch):
     monkeypatch.setitem(ais._CHAINS, "cuda", 128)
-    monkeypatch.setattr("hardplus._sampling.race._paths", lambda model, fields: [BlockPath(model, fields, True)])
+    monkeypatch.setattr("hardplus._sampling.pilots._paths", lambda model, fields: [BlockPath(model, fields, True)])
     model = random_model(8, 6, 0.5)
-    estimate = ais.estimate_log_z(model, Threads(1), seconds=0.005, device="cuda")
+    estimate = hardplus.log_z(model, method="ais", time_limit=0.005, seed=0, threads=1, device="cuda")
     assert "GPU" in estimate.moves
     assert estimate.value == pytest.approx(hardplus.log_z(model).value, abs=0.15)
 

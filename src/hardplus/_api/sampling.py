@@ -1,22 +1,20 @@
 """Samples of a model's visible layer."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hardplus._api.jobs import Job, as_softplus, card_speed
+from hardplus._api.arguments import name_of
+from hardplus._api.jobs import as_conditioned, as_job, as_softplus
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError, LimitError
-from hardplus._exact.conditioning import Conditioned, condition
-from hardplus._exact.drawing import draw
 from hardplus._exact.executors import open_executor
 from hardplus._exact.gpu import DEVICES, GIBBS_CAPABILITY, require_gpu
-from hardplus._exact.planning import plan
-from hardplus._exact.queries import check_probabilities
+from hardplus._exact.queries import exact_draws
 from hardplus._formats.atomic import check_distinct, open_atomically
 from hardplus._formats.data import SampleWriter, check_destination
 from hardplus._formats.source import PathLike
@@ -26,12 +24,7 @@ from hardplus._support.assignments import Given
 from hardplus._support.budget import Progress
 from hardplus._support.display import Displayed
 
-if TYPE_CHECKING:
-    from hardplus._sampling.chains import Drawn
-
 _CHAIN_METHODS = ("gibbs", "collapsed", "tempering")
-# What exact draws may take, unless the caller sets a limit.
-_EXACT_SECONDS = {"auto": 600.0, "exact": 3600.0}
 _MOST_BITS = 1 << 36
 
 
@@ -47,6 +40,7 @@ class Samples(Displayed):
         effective_size: how many independent draws the rows are worth, for the quantity that mixes worst.
         burn_in, thin: the sweeps before the first draw, and between draws.
         seed: the number that draws these samples again.
+        samples, path: how many rows were drawn, and the file that they went to, if any.
     """
 
     states: Bits = field(repr=False)
@@ -59,6 +53,8 @@ class Samples(Displayed):
     burn_in: int | None = None
     thin: int | None = None
     seed: int | None = None
+    samples: int | None = None
+    path: str | None = None
 
 
 def sample(
@@ -93,14 +89,21 @@ def sample(
         chains: 16 by default, and 4,096 on a GPU.
         burn_in: sweeps to discard. By default, as many as it takes to mix.
         thin: sweeps between draws. By default, enough to make them nearly independent.
-        time_limit: in estimated seconds of one core. Chains choose `burn_in` and `thin` to fit it, 30 by default.
-            Exact draws must fit it: 600 by default under "auto", and 3,600 under "exact".
+        time_limit: in estimated seconds, and not a deadline. For chains it is the work of one core to spend, 30 by
+            default. Exact draws that would take longer are not begun: 600 by default, and 3,600 under "exact".
         device: "cpu", or "cuda" for exact draws and "gibbs".
         workers, scheduler: a cluster for exact draws, as in `log_z`. Chains always run on this machine.
 
     Raises:
         InputError: bad input, or a model that is not softplus.
         LimitError: exact draws were asked for and are out of reach.
+
+    Example:
+        >>> import hardplus
+        >>> model = hardplus.RBM([[2.0], [-1.0]], visible_bias=[0.0, 0.5], hidden_bias=[-1.0])
+        >>> result = hardplus.sample(model, 1000, given="x2=1", seed=0)
+        >>> result.exact, result.states.shape, int(result.states[:, 1].sum())
+        (True, (1000, 2), 1000)
     """
     check_choice(method, "method", ("auto", "exact", *_CHAIN_METHODS))
     count, seed = whole_number(count, "the number of samples", 1), as_seed(seed)
@@ -113,9 +116,9 @@ def sample(
         raise InputError(f"method {method} runs on the CPU only")
     if (workers, scheduler) != (None, None) and method in _CHAIN_METHODS:
         raise InputError(f"method {method} runs on this machine: workers and scheduler are for exact draws")
-    job = Job("auto", threads, device, workers, scheduler, None, time_limit, progress)
-    loaded = as_softplus(model)
-    conditioned = condition(loaded, given)
+    job = as_job("auto", threads, device, workers, scheduler, None, time_limit, progress)
+    conditioned = as_conditioned(model, given)
+    loaded = conditioned.whole
     if max(count, chains or 0) * (1 + loaded.visible) > _MOST_BITS:
         raise LimitError("that many samples or chains would fill the memory or the disk: the limit is 2^36 bits")
     if output is not None:
@@ -140,12 +143,17 @@ def sample(
             done += len(rows)
 
         # With no free units there is one state, and nothing for a chain to do.
-        if _draw_exactly(job, conditioned, method if conditioned.model.visible else "exact", count, seed, take):
-            result = Samples(states, "exact", exact=True, seed=seed)
+        method = method if conditioned.model.visible else "exact"
+        if method not in _CHAIN_METHODS and exact_draws(conditioned, job, count, seed, take, optional=method == "auto"):
+            result = Samples(states, "exact", exact=True)
         else:
-            drawn = _run_chains(job, conditioned.model, method, count, seed, take, chains, burn_in, thin)
-            result = Samples(states, exact=False, seed=seed, **drawn._asdict())
-    return result if writer is None else replace(result, warnings=result.warnings + writer.warnings)
+            # Imported late, since it starts numba.
+            from hardplus._sampling.mcmc import ChainOptions, draw_from_chains
+
+            options = ChainOptions(method, count, seed, chains, burn_in, thin)
+            result = Samples(states, exact=False, **draw_from_chains(conditioned.model, job, options, take)._asdict())
+    warnings = conditioned.warnings + result.warnings + (writer.warnings if writer else ())
+    return replace(result, warnings=warnings, seed=seed, samples=count, path=name_of(output))
 
 
 def gibbs(
@@ -166,6 +174,12 @@ def gibbs(
         seed: fresh by default. A number and `states` decide the result, at any number of threads. To repeat a whole
             loop of calls, pass one NumPy generator to them all.
         device: "cpu" or "cuda".
+
+    Example:
+        >>> import hardplus
+        >>> model = hardplus.RBM([[2.0], [-1.0]], visible_bias=[0.0, 0.5], hidden_bias=[-1.0])
+        >>> hardplus.gibbs(model, [[0, 0], [1, 1], [0, 1]], sweeps=10, seed=0).shape
+        (3, 2)
     """
     sweeps, seed = whole_number(sweeps, "sweeps", 0), as_seed(seed)
     check_choice(device, "device", DEVICES)
@@ -173,53 +187,7 @@ def gibbs(
         require_gpu(GIBBS_CAPABILITY)
     loaded = as_softplus(model)
     bits = as_states(states, loaded.visible)
-    from hardplus._sampling.gibbs import advance_chains
+    from hardplus._sampling.chains import advance_chains
 
     with open_executor(threads) as executor:
         return advance_chains(loaded, np.atleast_2d(bits), sweeps, seed, device, executor).reshape(bits.shape)
-
-
-def _draw_exactly(
-    job: Job, conditioned: Conditioned, method: str, count: int, seed: int, take: Callable[[Bits], None]
-) -> bool:
-    """Hand exact draws to `take`, or return False if chains are to take over."""
-    if method not in _EXACT_SECONDS:
-        return False
-    seconds = float(job.time_limit or _EXACT_SECONDS[method])
-    with open_executor(job.threads, job.workers, job.scheduler) as executor:
-        try:
-            chosen = plan(conditioned, "draws", device=job.device)
-            check_probabilities(chosen)
-            if method == "exact":
-                job.check_reach(chosen, executor, seconds)
-            else:
-                # The choice must not depend on the threads, or the samples would.
-                chosen.check_reach(1, seconds, card_speed=card_speed(chosen, executor))
-        except LimitError:
-            if method == "exact":
-                raise
-            return False
-        for block in draw(chosen, count, seed, executor, job.progress):
-            take(block)
-    return True
-
-
-def _run_chains(
-    job: Job,
-    model: RBM,
-    method: str,
-    count: int,
-    seed: int,
-    take: Callable[[Bits], None],
-    chains: int | None,
-    burn_in: int | None,
-    thin: int | None,
-) -> "Drawn":
-    # Imported late, since numba takes a second to start.
-    from hardplus._sampling.chains import DEFAULT_CHAINS, DEFAULT_SECONDS, Request, draw_from_chains
-
-    request = Request(count, chains or DEFAULT_CHAINS[job.device], burn_in, thin, job.device)
-    methods = [method] if method != "auto" else ["gibbs"] if job.device == "cuda" else list(_CHAIN_METHODS)
-    seconds = float(job.time_limit or DEFAULT_SECONDS)
-    with open_executor(job.threads) as executor:
-        return draw_from_chains(model, methods, request, seed, seconds, executor, job.progress, take)

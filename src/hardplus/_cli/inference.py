@@ -21,23 +21,31 @@ from hardplus._cli.terminal import progress_bar
 from hardplus._support.wording import shortened
 
 _EXACT_METHODS = "auto|enumerate|eliminate|symmetric"
+
+
+def _time_limit_option(more: str) -> Any:
+    meaning = f"Refuse an exact job that is estimated to take longer. {more}"
+    return click.option("--time-limit", type=float, metavar="SECONDS", help=meaning)
+
+
 _job_options = together(
     given_option,
     threads_option,
     device_option,
     cluster_options,
     click.option("--checkpoint", metavar="FILE", help="Save here every few seconds, and resume from here."),
-    click.option("--time-limit", type=float, metavar="SECONDS", help="Refuse a longer exact job.  [default: 3600]"),
 )
 _sum_options = together(
     click.option("--method", default="auto", metavar=f"{_EXACT_METHODS}|ais", help="All are exact but ais."),
     _job_options,
+    _time_limit_option("For ais, the work to spend, in estimated seconds of one core.  [default: 3600; 100 for ais]"),
     seed_option,
     json_option,
 )
 _exact_options = together(
     click.option("--method", default="auto", metavar=_EXACT_METHODS, help="auto takes the cheapest."),
     _job_options,
+    _time_limit_option("Branch and bound, for a mode, also stops at this deadline.  [default: 3600]"),
     # So that one set of options serves all four commands. Nothing here is random.
     click.option("--seed", type=int, hidden=True, expose_value=False),
     json_option,
@@ -70,12 +78,11 @@ def marginals_command(model: str, as_json: bool, **options: Any) -> None:
     Example:
       hardplus marginals formula.safetensors --given x1=1
     """
-    loaded = hardplus.load(model)
     with progress_bar("Summing states") as progress:
-        result = hardplus.marginals(loaded, progress=progress, **options)
-    layers = {"visible": result.visible.tolist(), "hidden": result.hidden.tolist(), "names": loaded.names}
-    visible = {f"p({name}=1)": _chance(value) for name, value in zip(loaded.names, result.visible, strict=True)}
-    hidden = {f"hidden {unit}": _chance(value) for unit, value in enumerate(result.hidden, start=1)}
+        result = hardplus.marginals(model, progress=progress, **options)
+    layers = {"visible": result.visible.tolist(), "hidden": result.hidden.tolist(), "names": result.names}
+    visible = {f"p({name}=1)": f"{value:.9f}" for name, value in zip(result.names, result.visible, strict=True)}
+    hidden = {f"hidden {unit}": f"{value:.9f}" for unit, value in enumerate(result.hidden, start=1)}
     print_result(as_json, layers | _log_z_fields(result.log_z), visible | hidden | _log_z_rows(result.log_z))
 
 
@@ -90,20 +97,19 @@ def mode_command(model: str, as_json: bool, **options: Any) -> None:
       hardplus compile problem.wcnf -o problem.safetensors
       hardplus mode problem.safetensors
     """
-    loaded = hardplus.load(model)
     with progress_bar("Searching states") as progress:
-        result = hardplus.mode(loaded, progress=progress, **options)
+        result = hardplus.mode(model, progress=progress, **options)
     state = result.state.tolist()
-    fields = {name: getattr(result, name) for name in ("log_weight", "method", "exact", "error_bound")}
+    fields = {name: getattr(result, name) for name in ("log_weight", "method", "exact", "error_bound", "warnings")}
     standing = "exact" if result.exact else f"within {shortened(result.error_bound, upward=True)} of the best"
     summary = {
         "state": "".join(map(str, state)),
-        "ones": " ".join(name for name, bit in zip(loaded.names, state, strict=True) if bit) or "none",
+        "ones": " ".join(name for name, bit in zip(result.names, state, strict=True) if bit) or "none",
         "log-weight": f"{result.log_weight:.15g}",
         "method": f"{result.method}, {standing}",
         "route": result.route,
     }
-    print_result(as_json, {"state": state, "names": loaded.names, **fields}, summary)
+    print_result(as_json, {"state": state, "names": result.names, **fields}, summary)
 
 
 @click.command("score")
@@ -120,34 +126,28 @@ def score_command(model: str, data: str, as_json: bool, **options: Any) -> None:
     with progress_bar("Summing states") as progress:
         result = hardplus.score(model, data, progress=progress, **options)
     fields = {"mean_log_likelihood": result.mean_log_likelihood, "rows": result.rows, **_log_z_fields(result.log_z)}
-    fields["warnings"] = result.warnings
     if result.interval is not None:
-        fields |= {"interval": result.interval, "log_z_interval": result.log_z.interval}
+        fields |= {"interval": result.interval, "log_z_interval": result.log_z_interval}
     summary = {"mean log-likelihood": _estimated(result.mean_log_likelihood, result.interval, 12), "rows": result.rows}
     print_result(as_json, fields, summary | _log_z_rows(result.log_z))
 
 
 def _log_z_fields(result: "hardplus.LogZ") -> dict[str, object]:
-    fields: dict[str, object] = {"log_z": result.value, "method": result.method, "exact": result.exact}
-    doubts = {} if result.exact else {"interval": result.interval, "warnings": result.warnings, **result.diagnostics}
-    return fields | doubts
+    fields = {name: getattr(result, name) for name in ("log_z", "method", "exact", "warnings")}
+    return fields if result.exact else {**fields, "interval": result.interval, **result.diagnostics}
 
 
 def _log_z_rows(result: "hardplus.LogZ") -> dict[str, object]:
-    level = result.diagnostics.get("level")
     return {
         "log Z": _estimated(result.value, result.interval, 15),
         # For a compiled formula, Z is the number of solutions.
         "Z": f"{math.exp(result.value):.8g}" if result.exact and abs(result.value) < 700 else None,
-        "method": f"{result.method}, " + ("exact" if result.exact else f"an estimate with a {level:.0%} interval"),
+        "method": f"{result.method}, "
+        + ("exact" if result.exact else f"an estimate with a {result.level:.0%} interval"),
         "route": result.route,
-        "seed": result.diagnostics.get("seed"),
+        "seed": result.seed,
     }
 
 
 def _estimated(value: float, interval: Sequence[float] | None, digits: int) -> str:
     return f"{value:.{digits}g}" if interval is None else f"{value:.4f} ({interval[0]:.4f} to {interval[1]:.4f})"
-
-
-def _chance(value: float) -> str:
-    return f"{value:.9f}"

@@ -10,6 +10,8 @@ from hardplus._cli.options import cluster_options, device_option, given_option, 
 from hardplus._cli.output import print_result
 from hardplus._cli.terminal import progress_bar
 
+_KEYS = "method", "exact", "warnings", "samples", "r_hat", "effective_size", "chains", "burn_in", "thin", "seed", "path"
+
 
 @click.command("sample")
 @click.argument("model")
@@ -30,7 +32,8 @@ from hardplus._cli.terminal import progress_bar
     "--time-limit",
     type=float,
     metavar="SECONDS",
-    help="Of one core, by estimate.  [default: 30 for chains; 600 for exact draws, or 3600 if asked for]",
+    help="By estimate, and no deadline: the work of one core for chains to spend, or the most that exact draws may "
+    "need.  [default: 30 for chains; 600 for exact draws, or 3600 if asked for]",
 )
 @threads_option
 @device_option
@@ -45,19 +48,9 @@ def sample_command(model: str, count: int, output: str, as_json: bool, **options
     """
     with progress_bar("Sampling") as progress:
         result = hardplus.sample(model, count, output=output, keep_states=False, progress=progress, **options)
-    fields = {
-        "method": result.method,
-        "exact": result.exact,
-        "warnings": result.warnings,
-        "samples": count,
-        "r_hat": None if result.r_hat == math.inf else result.r_hat,
-        "effective_size": result.effective_size,
-        "chains": result.chains,
-        "burn_in": result.burn_in,
-        "thin": result.thin,
-        "seed": result.seed,
-        "path": output,
-    }
+    fields = {name: getattr(result, name) for name in _KEYS}
+    # JSON has no infinity.
+    fields["r_hat"] = None if result.r_hat == math.inf else result.r_hat
     summary: dict[str, object] = {"samples": f"{count:,}", "method": "exact, independent draws"}
     if not result.exact:
         summary |= {

@@ -1,4 +1,4 @@
-"""Fixes some visible units, which leaves an RBM over the others."""
+"""Fixes some visible units of a softplus model, which leaves an RBM over the others."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from hardplus._core.arrays import Bits, Floats, Ints
+from hardplus._core.errors import InputError
 from hardplus._model import RBM
 from hardplus._support.assignments import Given, read_given
 from hardplus._support.numerics import rounded_sum
@@ -13,8 +14,10 @@ from hardplus._support.numerics import rounded_sum
 
 @dataclass(frozen=True, eq=False)
 class Conditioned:
-    """A model over the free visible units, with the hidden units and the log-weights of the whole."""
+    """What a query is about: a model, some of whose visible units may be given."""
 
+    whole: RBM
+    # Over the free visible units, with the hidden units and the log-weights of the whole.
     model: RBM
     free: Ints
     # The given bits in their places, and zeros elsewhere.
@@ -23,6 +26,8 @@ class Conditioned:
     lost_bias: Floats
     # The numbers whose rounded sum is the model's offset.
     offsets: list[float]
+    # What every answer must repeat, such as the assumptions of reading the model.
+    warnings: tuple[str, ...]
 
     def expand(self, states: Bits) -> Bits:
         """Turn shape (..., free units) into shape (..., visible units), with the given bits filled in."""
@@ -32,31 +37,31 @@ class Conditioned:
         whole[..., self.free] = states
         return whole
 
+    def check_rows(self, states: Bits, file: str | None) -> None:
+        """Refuse data that disagrees with the given bits."""
+        fixed = np.delete(np.arange(self.whole.visible), self.free)
+        for row, column in np.argwhere(states[:, fixed] != self.template[fixed])[:1]:
+            name, bit = self.whole.names[fixed[column]], self.template[fixed[column]]
+            raise InputError(f"row {row + 1} has {name}={1 - bit}, which is impossible given {name}={bit}", file)
 
-def condition(model: RBM, given: Given) -> Conditioned:
+
+def condition(model: RBM, given: Given = None, warnings: tuple[str, ...] = ()) -> Conditioned:
     bits = read_given(given, model.names)
     template = np.zeros(model.visible, dtype=np.uint8)
     template[list(bits)] = list(bits.values())
     free = np.delete(np.arange(model.visible), list(bits))
     if not bits:
-        return Conditioned(model, free, template, np.zeros(model.hidden), [model.offset])
+        return Conditioned(model, model, free, template, np.zeros(model.hidden), [model.offset], warnings)
 
     ones = np.flatnonzero(template)
-    lit = sparse.csc_array(model.weights[ones])
+    added = sparse.csc_array(model.weights[ones])
     bias, lost_bias = model.hidden_bias.copy(), np.zeros(model.hidden)
-    for unit in np.flatnonzero(np.diff(lit.indptr)):
-        entries = lit.data[lit.indptr[unit] : lit.indptr[unit + 1]]
+    for unit in np.flatnonzero(np.diff(added.indptr)):
+        entries = added.data[added.indptr[unit] : added.indptr[unit + 1]]
         terms = [bias[unit], *entries.tolist()]
         bias[unit] = rounded_sum(terms)
         lost_bias[unit] = rounded_sum([*terms, -bias[unit]])
     offsets = [model.offset, *model.visible_bias[ones].tolist()]
-    smaller = RBM(
-        model.weights[free],
-        model.visible_bias[free],
-        bias,
-        rounded_sum(offsets),
-        activation=model.activation,
-        output_weights=model.output_weights,
-        names=[model.names[variable] for variable in free],
-    )
-    return Conditioned(smaller, free, template, lost_bias, offsets)
+    names = [model.names[variable] for variable in free]
+    smaller = RBM(model.weights[free], model.visible_bias[free], bias, rounded_sum(offsets), names=names)
+    return Conditioned(model, smaller, free, template, lost_bias, offsets, warnings)

@@ -10,8 +10,7 @@ import numpy as np
 
 from hardplus._core.arrays import Floats
 from hardplus._exact.gpu import own_gpu, require_gpu
-from hardplus._exact.layer import Layer
-from hardplus._exact.layout import Shape, lay_out
+from hardplus._exact.layout import Layer, Shape, lay_out
 from hardplus._exact.logs import normalised
 
 # As in kernel.cu: a thread block of 128 takes a tile of 64 x 64 states.
@@ -22,7 +21,7 @@ _MAX_COLUMN_BITS, _PANEL_ENTRY_BITS = 11, 21
 _MAX_RANGE_BITS, _ROW_ENTRY_BITS = 25, 24
 # While one stream's range ends and is merged on the host, the other's keeps the card busy.
 _STREAMS = 2
-_KERNELS = "prepare_blocks", "sum_tiles", "weigh_tiles", "share_out", "tally_units"
+_KERNELS = "prepare_blocks", "sum_tiles", "weigh_tiles", "normalise", "unit_marginals"
 
 
 def shape_for(layer: Layer) -> Shape | None:
@@ -42,20 +41,20 @@ def source() -> str:
 class _Workspace(NamedTuple):
     stream: Any
     base: Any  # (blocks, 2, units)
-    shifts: Any  # (blocks, tame units, rows)
+    shifts: Any  # (blocks, factored units, rows)
     row_terms: Any  # (blocks, 2, rows)
     totals: Any  # (3, tiles): a peak in two parts, and the weight beside it
 
 
-class CudaSum:
+class CudaBackend:
     def __init__(self, layer: Layer, shape: Shape) -> None:
         self._cupy = cupy = require_gpu()
         self._card, self._shape = own_gpu(cupy), shape
         tables = lay_out(layer, shape, _TILE)
-        self._places, self._units, tame = tables.places, layer.units, len(tables.floors)
+        self._places, self._units, factored = tables.places, layer.units, len(tables.floors)
         self._blocks = shape.blocks(0)[1]
         self._tiles = self._blocks << (shape.column_bits - _TILE_BITS)
-        sizes = layer.units, tame, 1 << shape.column_bits, tables.block_linear.shape[1], self._tiles
+        sizes = layer.units, factored, 1 << shape.column_bits, tables.block_linear.shape[1], self._tiles
         self._workspaces: queue.SimpleQueue[_Workspace] = queue.SimpleQueue()
         with self._card:
             self._module = cupy.RawModule(code=source(), options=("--std=c++17",))
@@ -63,7 +62,7 @@ class CudaSum:
             # Every kernel's first arguments, as in PARAMETERS in kernel.cu.
             self._tables = (*(cupy.asarray(table) for table in tables[:-1]), *map(np.int32, sizes))
             for _ in range(_STREAMS):
-                shapes = (self._blocks, 2, layer.units), (self._blocks, tame, _TILE), (self._blocks, 2, _TILE)
+                shapes = (self._blocks, 2, layer.units), (self._blocks, factored, _TILE), (self._blocks, 2, _TILE)
                 buffers = (cupy.empty(size) for size in (*shapes, (3, self._tiles)))
                 self._workspaces.put(_Workspace(cupy.cuda.Stream(non_blocking=True), *buffers))
             self._card.synchronize()
@@ -78,11 +77,11 @@ class CudaSum:
         with self._workspace(start) as space:
             return self._shares(space)
 
-    def tally(self, start: int) -> tuple[Floats, Any, Floats]:
+    def marginals(self, start: int) -> tuple[Floats, Any, Floats]:
         with self._workspace(start) as space:
             log, shares = self._shares(space)
             active = self._cupy.empty((self._blocks, self._units))
-            self._launch("tally_units", self._blocks * -(-self._units // _THREADS), space, shares, active)
+            self._launch("unit_marginals", self._blocks * -(-self._units // _THREADS), space, shares, active)
             return log, shares, active.get().sum(axis=0)[self._places]
 
     def _shares(self, space: _Workspace) -> tuple[Floats, Any]:
@@ -90,7 +89,7 @@ class CudaSum:
         self._launch("weigh_tiles", self._tiles, space, space.totals, shares, fine)
         totals = space.totals.get()
         log = normalised(totals[:2], totals[2])[0]
-        self._launch("share_out", self._tiles, space, shares, fine, *map(np.float64, log))
+        self._launch("normalise", self._tiles, space, shares, fine, *map(np.float64, log))
         space.stream.synchronize()
         return log, shares
 

@@ -5,17 +5,17 @@
 
 constexpr int THREADS = 128, TILE = 64, ROWS = 8, COLUMNS = 4;
 constexpr int CHUNK = 32;  // units in shared memory at a time
-constexpr int STRIP = 16;  // columns that a thread of tally_units holds
+constexpr int STRIP = 16;  // columns that a thread of unit_marginals holds
 constexpr double SATURATION = 40.0;
 
 #define PARAMETERS                                                                                                   \
   const double *block_weights, const double *block_linear, const double *row_inputs, const double *row_linear,       \
-      const double *column_linear, const double *panels, const double *wild_inputs, const double *floors,            \
-      const double *ceilings, const long long *segment_stops, const double *ln2, int units, int tame, int columns,   \
-      int block_bits, int tiles, double *base, double *shifts, double *row_terms
+      const double *column_linear, const double *panels, const double *direct_inputs, const double *floors,          \
+      const double *ceilings, const long long *segment_stops, const double *ln2, int units, int factored,            \
+      int columns, int block_bits, int tiles, double *base, double *shifts, double *row_terms
 #define ARGUMENTS                                                                                                    \
-  block_weights, block_linear, row_inputs, row_linear, column_linear, panels, wild_inputs, floors, ceilings,         \
-      segment_stops, ln2, units, tame, columns, block_bits, tiles, base, shifts, row_terms
+  block_weights, block_linear, row_inputs, row_linear, column_linear, panels, direct_inputs, floors, ceilings,       \
+      segment_stops, ln2, units, factored, columns, block_bits, tiles, base, shifts, row_terms
 
 // The weight factor * e^(coarse + fine).
 struct Weight {
@@ -46,7 +46,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) prepare_blocks(PARAMETERS,
   __shared__ double sums[SHARERS][2][TILE];
   const long long block = first_block + blockIdx.x;
   base += blockIdx.x * 2LL * units;
-  shifts += blockIdx.x * (long long)tame * TILE;
+  shifts += blockIdx.x * (long long)factored * TILE;
 
   for (int part = 0; part < 2; part++)
     for (int unit = threadIdx.x; unit < units; unit += THREADS) {
@@ -60,7 +60,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) prepare_blocks(PARAMETERS,
   const int row = threadIdx.x % TILE, sharer = threadIdx.x / TILE;
   double coarse_sum = 0, fine_sum = 0;
 #pragma unroll 4
-  for (int unit = sharer; unit < tame; unit += SHARERS) {
+  for (int unit = sharer; unit < factored; unit += SHARERS) {
     double coarse = base[unit] + row_inputs[unit * TILE + row];
     double fine = base[units + unit] + row_inputs[(units + unit) * TILE + row];
     if (coarse < floors[unit]) coarse = floors[unit], fine = 0;
@@ -79,15 +79,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) prepare_blocks(PARAMETERS,
   row_terms[(blockIdx.x * 2 + part) * TILE + row] = sum;
 }
 
-// Multiplies in the wild units: softplus(y) is max(y, 0), and the log of 1 + e^-|y|. `base` is the block's own.
-__device__ __noinline__ Weight with_wild_units(Weight weight, const double *base, const double *row_inputs,
-                                               const double *wild_inputs, const double *ln2, int units, int tame,
-                                               int columns, int row, int column) {
-  const double *fine_inputs = wild_inputs + (long long)(units - tame) * columns;
+// Multiplies in the direct units: softplus(y) is max(y, 0), and the log of 1 + e^-|y|. `base` is the block's own.
+__device__ __noinline__ Weight with_direct_units(Weight weight, const double *base, const double *row_inputs,
+                                                 const double *direct_inputs, const double *ln2, int units,
+                                                 int factored, int columns, int row, int column) {
+  const double *fine_inputs = direct_inputs + (long long)(units - factored) * columns;
   int power = 0;
-  for (int unit = tame; unit < units; unit++) {
-    const long long entry = (long long)(unit - tame) * columns + column;
-    double coarse = (base[unit] + row_inputs[unit * TILE + row]) + wild_inputs[entry];
+  for (int unit = factored; unit < units; unit++) {
+    const long long entry = (long long)(unit - factored) * columns + column;
+    double coarse = (base[unit] + row_inputs[unit * TILE + row]) + direct_inputs[entry];
     double fine = (base[units + unit] + row_inputs[(units + unit) * TILE + row]) + fine_inputs[entry];
     double y = coarse + fine;
     if (y > 0) weight.coarse += coarse, weight.fine += fine;
@@ -108,8 +108,8 @@ __device__ __forceinline__ void multiply_tile(PARAMETERS, double *totals, double
   __shared__ double2 row_chunk[CHUNK * TILE / 2], column_chunk[CHUNK * TILE / 2];
   __shared__ Weight weights[THREADS];
   const int block = blockIdx.x / (columns / TILE), panel = blockIdx.x % (columns / TILE);
-  const double2 *row_source = (const double2 *)(shifts + block * (long long)tame * TILE);
-  const double2 *column_source = (const double2 *)(panels + panel * (long long)tame * TILE);
+  const double2 *row_source = (const double2 *)(shifts + block * (long long)factored * TILE);
+  const double2 *column_source = (const double2 *)(panels + panel * (long long)factored * TILE);
 
   double products[ROWS][COLUMNS];
   int powers[ROWS][COLUMNS];
@@ -117,8 +117,8 @@ __device__ __forceinline__ void multiply_tile(PARAMETERS, double *totals, double
   for (int cell = 0; cell < ROWS * COLUMNS; cell++)
     products[cell / COLUMNS][cell % COLUMNS] = 1, powers[cell / COLUMNS][cell % COLUMNS] = 0;
 
-  for (int first = 0, segment = 0; first < tame; first += CHUNK) {
-    const int count = min(CHUNK, tame - first);
+  for (int first = 0, segment = 0; first < factored; first += CHUNK) {
+    const int count = min(CHUNK, factored - first);
     __syncthreads();
 #pragma unroll 4
     for (int entry = threadIdx.x; entry < count * TILE / 2; entry += THREADS) {
@@ -159,9 +159,9 @@ __device__ __forceinline__ void multiply_tile(PARAMETERS, double *totals, double
     const int r = cell / COLUMNS, c = cell % COLUMNS, row = row_of(r), column = panel * TILE + column_of(c);
     Weight weight = {(terms[row] + column_linear[column]) + powers[r][c] * ln2[0],
                      (terms[TILE + row] + column_linear[columns + column]) + powers[r][c] * ln2[1], products[r][c]};
-    if (tame < units)
-      weight = with_wild_units(weight, base + block * 2LL * units, row_inputs, wild_inputs, ln2, units, tame, columns,
-                               row, column);
+    if (factored < units)
+      weight = with_direct_units(weight, base + block * 2LL * units, row_inputs, direct_inputs, ln2, units, factored,
+                                 columns, row, column);
     if (EACH_STATE) {
       const long long state = (block * (long long)TILE + row) * columns + column;
       coarse_logs[state] = weight.coarse, fine_logs[state] = weight.fine + log(weight.factor);
@@ -193,7 +193,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 3)
 
 // Turns each state's log-weight into its share of the range, in place of its coarse part.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    share_out(PARAMETERS, double *shares, const double *fine_logs, double coarse, double fine) {
+    normalise(PARAMETERS, double *shares, const double *fine_logs, double coarse, double fine) {
   for (int entry = threadIdx.x; entry < TILE * TILE; entry += THREADS) {
     const long long state = blockIdx.x * (long long)(TILE * TILE) + entry;
     shares[state] = exp((shares[state] - coarse) + (fine_logs[state] - fine));
@@ -201,7 +201,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 }
 
 // One thread for each unit and block of states: the sum of share / (1 + e^-u e^-l).
-extern "C" __global__ void __launch_bounds__(THREADS) tally_units(PARAMETERS, const double *shares, double *active) {
+extern "C" __global__ void __launch_bounds__(THREADS) unit_marginals(PARAMETERS, const double *shares, double *active) {
   __shared__ double tile[TILE][TILE];
   const int groups = (units + THREADS - 1) / THREADS;
   const int block = blockIdx.x / groups, unit = blockIdx.x % groups * THREADS + threadIdx.x;
@@ -216,12 +216,13 @@ extern "C" __global__ void __launch_bounds__(THREADS) tally_units(PARAMETERS, co
     __syncthreads();
 
     double sum = 0;
-    if (unit < tame) {
-      const double *shift = shifts + (block * (long long)tame + unit) * TILE;
+    if (unit < factored) {
+      const double *shift = shifts + (block * (long long)factored + unit) * TILE;
       for (int first = 0; first < TILE; first += STRIP) {
         double inverses[STRIP];
 #pragma unroll
-        for (int c = 0; c < STRIP; c++) inverses[c] = 1 / panels[(panel * (long long)tame + unit) * TILE + first + c];
+        for (int c = 0; c < STRIP; c++)
+          inverses[c] = 1 / panels[(panel * (long long)factored + unit) * TILE + first + c];
         // Division is slow, so four rows share one.
         for (int row = 0; row < TILE; row += 4) {
           const double s0 = shift[row], s1 = shift[row + 1], s2 = shift[row + 2], s3 = shift[row + 3];
@@ -236,8 +237,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) tally_units(PARAMETERS, co
         }
       }
     } else if (unit < units) {
-      const double *coarse_inputs = wild_inputs + (long long)(unit - tame) * columns + panel * TILE;
-      const double *fine_inputs = coarse_inputs + (long long)(units - tame) * columns;
+      const double *coarse_inputs = direct_inputs + (long long)(unit - factored) * columns + panel * TILE;
+      const double *fine_inputs = coarse_inputs + (long long)(units - factored) * columns;
       for (int row = 0; row < TILE; row++) {
         const double coarse = base[unit] + row_inputs[unit * TILE + row];
         const double fine = base[units + unit] + row_inputs[(units + unit) * TILE + row];

@@ -1,11 +1,12 @@
-"""The CPU's loops of enumeration, over the tables that layout.py describes.
+"""The numba backend of enumeration, and its loops over the tables that layout.py describes.
 
 All their compiled code stays in this file, because numba's cache does not notice changes in another.
 """
 
 import math
+import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,7 +16,8 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from hardplus._core.arrays import Floats, Ints, Mask
-from hardplus._exact.layout import SATURATION, Tables
+from hardplus._exact.layout import SATURATION, Layer, Shape, Tables, lay_out
+from hardplus._exact.logs import normalised
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -30,8 +32,8 @@ def _has_avx512() -> bool:
 # A tile of running products takes half of the vector registers.
 _LANES = 8 if _has_avx512() else 4
 _TILE_ROWS = _LANES
-TILE_COLUMNS = 2 * _LANES
-_TALLY_ROWS = 8
+_TILE_COLUMNS = 2 * _LANES
+_MARGINAL_ROWS = 8
 _STRIP_COLUMNS = 128
 
 _FRACTION_MASK = (1 << 52) - 1
@@ -43,10 +45,50 @@ _ROUNDER = 1.5 * 2.0**52
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
 # Exponentials stop at this many nats: it changes no sum, and keeps clear of subnormal numbers, which are slow.
 _NEGLIGIBLE = 120.0
+_NEGLIGIBLE_SHARE = 1e-22
 # Eight of these multiply without overflow, and a state divided by one has vanished.
 _FACTOR_CAP = 2.0**120
-# A unit is mild if e^l stays within this factor of 1, so that capping e^-u alone changes nothing.
-MILD_FACTOR = 2.0**64
+# A unit is bounded if e^l stays within this factor of 1, so that capping e^-u alone changes nothing.
+_BOUNDED_FACTOR = 2.0**64
+
+
+class NumbaBackend:
+    def __init__(self, layer: Layer, shape: Shape) -> None:
+        self._shape = shape
+        self._tables = lay_out(layer, shape, _TILE_COLUMNS)
+        # Each thread writes its shares over its last ones: fresh pages would cost as much as filling them.
+        self._scratch = threading.local()
+
+    def log_sum(self, start: int) -> Floats:
+        return normalised(*_weigh_blocks(self._tables, *self._shape.blocks(start), np.empty(0)))[0]
+
+    def shares(self, start: int) -> tuple[Floats, Floats]:
+        return self._weigh(start)[:2]
+
+    def marginals(self, start: int) -> tuple[Floats, Floats, Floats]:
+        log, shares, is_live = self._weigh(start)
+        first, stop = self._shape.blocks(start)
+        by_row = stop - first, 1 << self._shape.row_bits, -1
+        sums = _block_marginals(self._tables, self._inverses, first, shares.reshape(by_row), is_live.reshape(by_row))
+        return log, shares, np.concatenate([part.sum(axis=1) for part in sums])[self._tables.places]
+
+    @cached_property
+    def _inverses(self) -> Floats:
+        panels = self._tables.panels
+        is_bounded = panels.min(initial=1) > 1 / _BOUNDED_FACTOR and panels.max(initial=1) < _BOUNDED_FACTOR
+        return panels[:0] if is_bounded else 1 / panels
+
+    def _weigh(self, start: int) -> tuple[Floats, Floats, Mask]:
+        """Also return which strips of states have a share that counts. The others' is set to zero."""
+        if not hasattr(self._scratch, "buffer"):
+            self._scratch.buffer = np.empty(1 << self._shape.range_bits)
+        peaks, weights = _weigh_blocks(self._tables, *self._shape.blocks(start), self._scratch.buffer)
+        strips = weights.reshape(peaks.shape[1], -1)
+        totals = np.einsum("ij->i", strips)
+        log, strip_shares = normalised(peaks, totals)
+        is_live = strip_shares > _NEGLIGIBLE_SHARE
+        strips *= np.where(is_live, strip_shares / totals, 0.0)[:, None]
+        return log, weights, is_live
 
 
 def _compiled(function: _Function) -> _Function:
@@ -103,7 +145,7 @@ def _multiply_tile(
     """
     signature = types.void(shifts, panel, stops, mantissas, exponents, types.intp, types.intp)
     floats, integers = ir.VectorType(ir.DoubleType(), _LANES), ir.VectorType(ir.IntType(64), _LANES)
-    cells = [(r, c) for r in range(_TILE_ROWS) for c in range(0, TILE_COLUMNS, _LANES)]
+    cells = [(r, c) for r in range(_TILE_ROWS) for c in range(0, _TILE_COLUMNS, _LANES)]
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         address, index, broadcast = _emitters(context, builder, signature, arguments)
@@ -139,10 +181,10 @@ def _multiply_tile(
     return signature, generate
 
 
-def _tallier(is_mild: bool) -> Callable[..., Any]:
-    """Make the routine that adds one tile's share * sigmoid(u + l) into the lanes of sums[i], for each tame unit i.
+def _tile_marginals(is_bounded: bool) -> Callable[..., Any]:
+    """Make the routine that adds one tile's share * sigmoid(u + l) into the lanes of sums[i], for each factored unit i.
 
-    Division is slow, so a column's eight fractions go over one denominator first, which must not overflow. For mild
+    Division is slow, so a column's eight fractions go over one denominator first, which must not overflow. For bounded
     units the sigmoid is e^l / (e^-u + e^l). For others the panel holds e^-l, and 1 + e^-u e^-l is capped.
     """
 
@@ -152,16 +194,16 @@ def _tallier(is_mild: bool) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address, index, broadcast = _emitters(context, builder, signature, arguments)
         add, multiply = (partial(operation, flags=["contract"]) for operation in (builder.fadd, builder.fmul))
-        floats, columns = ir.VectorType(ir.DoubleType(), _LANES), range(0, TILE_COLUMNS, _LANES)
+        floats, columns = ir.VectorType(ir.DoubleType(), _LANES), range(0, _TILE_COLUMNS, _LANES)
         first_row, first_column = arguments[4:]
-        rows = [builder.add(first_row, index(r)) for r in range(_TALLY_ROWS)]
+        rows = [builder.add(first_row, index(r)) for r in range(_MARGINAL_ROWS)]
         tops = [
             builder.load(address(2, r, first_column, step=c, vector=floats), align=8) for c in columns for r in rows
         ]
         units = builder.extract_value(context.make_array(signature.args[0])(context, builder, arguments[0]).shape, 0)
 
         def denominator(shift: Any, entry: Any) -> Any:
-            if is_mild:
+            if is_bounded:
                 return add(shift, entry)
             factor, cap = add(multiply(shift, entry), floats(1.0)), floats(_FACTOR_CAP)
             return builder.select(builder.fcmp_ordered("<", factor, cap), factor, cap)
@@ -176,13 +218,13 @@ def _tallier(is_mild: bool) -> Callable[..., Any]:
             slot = address(3, unit.index, index(0), vector=floats)
             total = builder.load(slot, align=8)
             for entry, fraction in zip(entries, fractions, strict=True):
-                total = add(total, multiply(entry, builder.fdiv(*fraction)) if is_mild else builder.fdiv(*fraction))
+                total = add(total, multiply(entry, builder.fdiv(*fraction)) if is_bounded else builder.fdiv(*fraction))
             builder.store(total, slot, align=8)
 
     return _generated(typer)
 
 
-_tally_mild_tile, _tally_capped_tile = _tallier(True), _tallier(False)
+_bounded_marginals, _capped_marginals = _tile_marginals(True), _tile_marginals(False)
 
 
 @_compiled
@@ -204,7 +246,7 @@ def _exp(x: float) -> float:
 
 @_compiled
 def _prepare_block(tables: Tables, block: int, base: Floats, shifts: Floats, row_terms: Floats) -> None:
-    """Fill in the block's share of each input, e^-u for each row and tame unit, and each row's log factor."""
+    """Fill in the block's share of each input, e^-u for each row and factored unit, and each row's log factor."""
     bits, units = tables.block_weights.shape[1:]
     rows = shifts.shape[1]
     for part in range(2):
@@ -236,20 +278,20 @@ def _prepare_block(tables: Tables, block: int, base: Floats, shifts: Floats, row
 
 
 @_compiled
-def _add_wild_units(
+def _add_direct_units(
     tables: Tables, base: Floats, row: int, first: int, logs: Floats, mantissas: Floats, exponents: Ints
 ) -> None:
     """Take softplus(y) as max(y, 0), added to `logs`, and 1 + e^-|y|, multiplied into `mantissas`."""
     width = len(mantissas)
-    tame, wild = len(tables.floors), tables.wild_inputs.shape[1]
+    factored, direct = len(tables.floors), tables.direct_inputs.shape[1]
     coarse_logs, fine_logs = logs[0], logs[1]
-    for number in range(wild):
-        unit = tame + number
+    for number in range(direct):
+        unit = factored + number
         row_coarse = base[0, unit] + tables.row_inputs[0, unit, row]
         row_fine = base[1, unit] + tables.row_inputs[1, unit, row]
         coarse_inputs, fine_inputs = (
-            tables.wild_inputs[0, number, first:],
-            tables.wild_inputs[1, number, first:],
+            tables.direct_inputs[0, number, first:],
+            tables.direct_inputs[1, number, first:],
         )
         unsaturated = 0
         for column in range(width):
@@ -263,7 +305,7 @@ def _add_wild_units(
             for column in range(width):
                 y = (row_coarse + coarse_inputs[column]) + (row_fine + fine_inputs[column])
                 mantissas[column] *= 1.0 + _exp(-abs(y))
-        if number % 512 == 511 or number == wild - 1:
+        if number % 512 == 511 or number == direct - 1:
             for column in range(width):
                 bits = _bits_of(mantissas[column])
                 exponents[column] += (bits >> 52) - 1023
@@ -301,10 +343,10 @@ def _keep(logs: Floats, mantissas: Floats, peaks: Floats, weights: Floats, strip
 
 
 @_compiled
-def weigh_blocks(tables: Tables, start: int, stop: int, room: Floats) -> tuple[Floats, Floats]:
+def _weigh_blocks(tables: Tables, start: int, stop: int, buffer: Floats) -> tuple[Floats, Floats]:
     """Return peaks, shape (2, groups), and weights. The states of these blocks weigh sum(weights * e^peaks).
 
-    If `room` is empty there is one weight for each group. Otherwise it takes each state's, in equal groups.
+    If `buffer` is empty there is one weight for each group. Otherwise it takes each state's, in equal groups.
     """
     units, rows = tables.row_inputs.shape[1:]
     columns = tables.column_linear.shape[1]
@@ -312,17 +354,17 @@ def weigh_blocks(tables: Tables, start: int, stop: int, room: Floats) -> tuple[F
     base, row_terms, logs = np.empty((2, units)), np.empty((2, rows)), np.empty((2, width))
     shifts = np.empty((len(tables.floors), rows))
     mantissas, exponents = np.empty((rows, width)), np.empty((rows, width), dtype=np.int64)
-    each_state = len(room) > 0
-    peaks = np.zeros((2, len(room) // width if each_state else width))
+    each_state = len(buffer) > 0
+    peaks = np.zeros((2, len(buffer) // width if each_state else width))
     peaks[0] = -np.inf
-    weights = room if each_state else np.zeros(width)
+    weights = buffer if each_state else np.zeros(width)
     column_linear, ln2_coarse, ln2_fine = tables.column_linear, tables.ln2[0], tables.ln2[1]
 
     for block in range(start, stop):
         _prepare_block(tables, block, base, shifts, row_terms)
         for first in range(0, columns, width):
-            for column in range(0, width, TILE_COLUMNS):
-                panel = tables.panels[(first + column) // TILE_COLUMNS]
+            for column in range(0, width, _TILE_COLUMNS):
+                panel = tables.panels[(first + column) // _TILE_COLUMNS]
                 for row in range(0, rows, _TILE_ROWS):
                     _multiply_tile(shifts, panel, tables.segment_stops, mantissas, exponents, row, column)
             for row in range(rows):
@@ -331,7 +373,7 @@ def weigh_blocks(tables: Tables, start: int, stop: int, room: Floats) -> tuple[F
                     for column in range(width):
                         logs[part, column] = row_term + column_terms[column]
                 if units > len(shifts):
-                    _add_wild_units(tables, base, row, first, logs, mantissas[row], exponents[row])
+                    _add_direct_units(tables, base, row, first, logs, mantissas[row], exponents[row])
                 for column in range(width):
                     power = float(exponents[row, column])
                     logs[0, column] += power * ln2_coarse
@@ -345,31 +387,33 @@ def weigh_blocks(tables: Tables, start: int, stop: int, room: Floats) -> tuple[F
 
 
 @_compiled
-def _tally_wild_units(tables: Tables, base: Floats, row: int, first: int, shares: Floats, sums: Floats) -> None:
-    tame, row_inputs, wild_inputs = len(tables.floors), tables.row_inputs, tables.wild_inputs
+def _direct_marginals(tables: Tables, base: Floats, row: int, first: int, shares: Floats, sums: Floats) -> None:
+    factored, row_inputs, direct_inputs = len(tables.floors), tables.row_inputs, tables.direct_inputs
     for number in range(len(sums)):
-        row_coarse = base[0, tame + number] + row_inputs[0, tame + number, row]
-        row_fine = base[1, tame + number] + row_inputs[1, tame + number, row]
-        coarse_inputs, fine_inputs = wild_inputs[0, number, first:], wild_inputs[1, number, first:]
+        row_coarse = base[0, factored + number] + row_inputs[0, factored + number, row]
+        row_fine = base[1, factored + number] + row_inputs[1, factored + number, row]
+        coarse_inputs, fine_inputs = direct_inputs[0, number, first:], direct_inputs[1, number, first:]
         for column in range(len(shares)):
             y = (row_coarse + coarse_inputs[column]) + (row_fine + fine_inputs[column])
             sums[number, column] += shares[column] / (1.0 + _exp(max(-_NEGLIGIBLE, min(-y, _NEGLIGIBLE))))
 
 
 @_compiled
-def tally_blocks(tables: Tables, inverses: Floats, start: int, shares: Floats, is_live: Mask) -> tuple[Floats, Floats]:
-    """Return the tame and the wild units' probabilities of being on, each still to be summed along its second axis.
+def _block_marginals(
+    tables: Tables, inverses: Floats, start: int, shares: Floats, is_live: Mask
+) -> tuple[Floats, Floats]:
+    """Return the factored and the direct units' marginals, each still to be summed along its second axis.
 
     `shares` has shape (blocks, rows, columns), and `is_live` says which strips of it count. `inverses` is
-    1 / panels, or empty if all tame units are mild.
+    1 / panels, or empty if all factored units are bounded.
     """
-    units, tame = tables.row_inputs.shape[1], len(tables.floors)
+    units, factored = tables.row_inputs.shape[1], len(tables.floors)
     blocks, rows, columns = shares.shape
     width = columns // is_live.shape[2]
-    base, row_terms, shifts = np.empty((2, units)), np.empty((2, rows)), np.empty((tame, rows))
-    tame_sums, wild_sums = np.zeros((tame, _LANES)), np.zeros((units - tame, width))
+    base, row_terms, shifts = np.empty((2, units)), np.empty((2, rows)), np.empty((factored, rows))
+    factored_sums, direct_sums = np.zeros((factored, _LANES)), np.zeros((units - factored, width))
     panels = inverses if len(inverses) else tables.panels
-    live = np.empty(rows // _TALLY_ROWS, dtype=np.bool_)
+    live = np.empty(rows // _MARGINAL_ROWS, dtype=np.bool_)
 
     for block in range(blocks):
         _prepare_block(tables, start + block, base, shifts, row_terms)
@@ -379,17 +423,17 @@ def tally_blocks(tables: Tables, inverses: Floats, start: int, shares: Floats, i
         for strip, first in enumerate(range(0, columns, width)):
             live[:] = False
             for row in range(rows):
-                live[row // _TALLY_ROWS] |= is_live[block, row, strip]
-            for column in range(first, first + width, TILE_COLUMNS):
-                panel = panels[column // TILE_COLUMNS]
-                for row in range(0, rows, _TALLY_ROWS):
-                    if not live[row // _TALLY_ROWS]:
+                live[row // _MARGINAL_ROWS] |= is_live[block, row, strip]
+            for column in range(first, first + width, _TILE_COLUMNS):
+                panel = panels[column // _TILE_COLUMNS]
+                for row in range(0, rows, _MARGINAL_ROWS):
+                    if not live[row // _MARGINAL_ROWS]:
                         continue
                     if len(inverses):
-                        _tally_capped_tile(shifts, panel, block_shares, tame_sums, row, column)
+                        _capped_marginals(shifts, panel, block_shares, factored_sums, row, column)
                     else:
-                        _tally_mild_tile(shifts, panel, block_shares, tame_sums, row, column)
-            for row in range(rows if units > tame else 0):
+                        _bounded_marginals(shifts, panel, block_shares, factored_sums, row, column)
+            for row in range(rows if units > factored else 0):
                 if is_live[block, row, strip]:
-                    _tally_wild_units(tables, base, row, first, block_shares[row, first : first + width], wild_sums)
-    return tame_sums, wild_sums
+                    _direct_marginals(tables, base, row, first, block_shares[row, first : first + width], direct_sums)
+    return factored_sums, direct_sums

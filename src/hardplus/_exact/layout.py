@@ -2,22 +2,55 @@
 
 States form a matrix: the high bits pick a row and the low bits a column. A unit's input is u + l, with u
 from the row and l from the column, so its factor is 1 + e^(u + l) = e^u (e^-u + e^l): one addition and one
-multiplication for each state. Units for which e^l would overflow ("wild" ones) take an exponential instead.
+multiplication for each state. Such a unit is "factored". One whose e^l would overflow is "direct", and takes an
+exponential for each state instead.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from hardplus._core.arrays import Floats, Ints, Mask
-from hardplus._exact.layer import Layer
-from hardplus._exact.part import SAFE_SWING
+from hardplus._exact.submodel import SAFE_SWING, Submodel
 from hardplus._support.numerics import split
 
 # Beyond this distance from zero, softplus is hardplus to 4e-18.
 SATURATION = 40.0
 # ln 2 to 21 bits, so that its product with an exponent is exact, and the rest.
 _LN2 = 0.6931471824645996, -1.904654299957768e-09
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A dense model whose visible units, the bits, are enumerated, and whose other units are summed out.
+
+    Z = sum over states s of exp(linear . s + sum_i softplus(bias[i] + s . weights[:, i])).
+    Each array's first axis holds the coarse and the fine part, so sums of inputs never drift.
+    """
+
+    weights: Floats  # (2, bits, units)
+    bias: Floats  # (2, units)
+    linear: Floats  # (2, bits)
+    grid: float
+    # The visible unit that each bit stands for, the most significant first.
+    order: Ints
+
+    @classmethod
+    def of(cls, model: Submodel) -> "Layer":
+        weights = model.weights.toarray()
+        # The kernels exponentiate the last bits' weights, so put the smallest there.
+        order = np.argsort(-np.abs(weights).max(axis=1, initial=0.0), kind="stable")
+        parts = split(np.ascontiguousarray(weights[order]), model.grid)
+        return cls(parts, model.bias, model.linear[:, order], model.grid, order)
+
+    @property
+    def bits(self) -> int:
+        return int(self.weights.shape[1])
+
+    @property
+    def units(self) -> int:
+        return int(self.weights.shape[2])
 
 
 class Shape(NamedTuple):
@@ -34,27 +67,27 @@ class Shape(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """What a kernel reads. Tame units come before wild ones; an axis of 2 holds coarse and fine parts."""
+    """What a kernel reads. Factored units come before direct ones; an axis of 2 holds coarse and fine parts."""
 
     block_weights: Floats  # (2, bits that pick a block, units)
     block_linear: Floats  # (2, bits that pick a block)
     row_inputs: Floats  # (2, units, rows of a block)
     row_linear: Floats  # (2, rows of a block)
     column_linear: Floats  # (2, columns)
-    panels: Floats  # (columns / panel width, tame units, panel width), holding e^l
-    wild_inputs: Floats  # (2, wild units, columns), holding l
-    floors: Floats  # (tame units,): a u below this makes the factor 1
-    ceilings: Floats  # (tame units,): a u above this makes e^-u vanish
-    segment_stops: Ints  # the tame units after which exponents are set aside
+    panels: Floats  # (columns / panel width, factored units, panel width), holding e^l
+    direct_inputs: Floats  # (2, direct units, columns), holding l
+    floors: Floats  # (factored units,): a u below this makes the factor 1
+    ceilings: Floats  # (factored units,): a u above this makes e^-u vanish
+    segment_stops: Ints  # the factored units after which exponents are set aside
     ln2: Floats  # (2,)
     places: Ints  # (units,): where each unit of the layer has gone
 
 
-def tame_units(layer: Layer, column_bits: int) -> Mask:
+def factored_units(layer: Layer, column_bits: int) -> Mask:
     spans = _span(layer.weights[:, layer.bits - column_bits :].sum(axis=0))
     # The kernels add floors to coarse parts, so whole numbers must be on the grid, and fine parts small.
-    tame: Mask = (np.ceil(np.abs(spans).max(axis=0) + SATURATION) <= SAFE_SWING - 1) & (layer.grid <= 2.0**-21)
-    return tame
+    factored: Mask = (np.ceil(np.abs(spans).max(axis=0) + SATURATION) <= SAFE_SWING - 1) & (layer.grid <= 2.0**-21)
+    return factored
 
 
 def lay_out(layer: Layer, shape: Shape, panel_width: int) -> Tables:
@@ -71,19 +104,19 @@ def lay_out(layer: Layer, shape: Shape, panel_width: int) -> Tables:
         rise = np.logaddexp(-np.clip(lowest_u, floors, ceilings), highest_l)
         fall = -np.logaddexp(-np.clip(highest_u, floors, ceilings), lowest_l)
 
-    tame = tame_units(layer, shape.column_bits)
-    ordered = np.concatenate([np.flatnonzero(tame), np.flatnonzero(~tame)])
+    factored = factored_units(layer, shape.column_bits)
+    ordered = np.concatenate([np.flatnonzero(factored), np.flatnonzero(~factored)])
     tables = Tables(
         block_weights=layer.weights[:, blocks][:, :, ordered],
         block_linear=layer.linear[:, blocks],
         row_inputs=_subset_sums(layer.weights[:, rows][:, :, ordered]) + layer.bias[:, ordered, None],
         row_linear=_subset_sums(layer.linear[:, rows, None])[:, 0],
         column_linear=_subset_sums(layer.linear[:, columns, None])[:, 0],
-        panels=_panels(np.exp(weights[columns][:, tame]), panel_width),
-        wild_inputs=_subset_sums(layer.weights[:, columns][:, :, ~tame]),
-        floors=floors[tame],
-        ceilings=ceilings[tame],
-        segment_stops=_segment_stops(rise[tame], fall[tame]),
+        panels=_panels(np.exp(weights[columns][:, factored]), panel_width),
+        direct_inputs=_subset_sums(layer.weights[:, columns][:, :, ~factored]),
+        floors=floors[factored],
+        ceilings=ceilings[factored],
+        segment_stops=_segment_stops(rise[factored], fall[factored]),
         ln2=split(np.array(_LN2[0]), layer.grid) + np.array([0, _LN2[1]]),
         places=np.argsort(ordered),
     )

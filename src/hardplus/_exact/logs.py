@@ -54,7 +54,7 @@ def normalised(logs: Floats, factors: Floats | float = 1.0) -> tuple[Floats, Flo
         return np.array([coarse, fine + peak + np.log(total)]), weights / total
 
 
-def settle(logs: Floats, grid: float) -> None:
+def carry_over(logs: Floats, grid: float) -> None:
     """Move the bulk of the fine parts into the coarse parts, so that a long chain of sums does not drift."""
     # A large table moves only what its entries have in common, which is cheaper.
     carry = grid * np.rint((logs[1] if logs.size <= _SMALL_TABLE else logs[1].flat[0]) / grid)

@@ -24,7 +24,7 @@ _LARGE_GRAPH = 1000
 class Order:
     steps: list[Step]
     # Each state of these nodes is a task of its own.
-    cut: tuple[int, ...] = ()
+    cutset: tuple[int, ...] = ()
 
     @property
     def width(self) -> int:
@@ -32,20 +32,20 @@ class Order:
 
     @property
     def entries(self) -> int:
-        return sum(1 << len(scope) for _, scope in self.steps) << len(self.cut)
+        return sum(1 << len(scope) for _, scope in self.steps) << len(self.cutset)
 
     @property
     def seconds(self) -> float:
-        return _SECONDS_AN_ENTRY * self.entries + _SECONDS_A_STEP * (1 + len(self.steps) << len(self.cut))
+        return _SECONDS_AN_ENTRY * self.entries + _SECONDS_A_STEP * (1 + len(self.steps) << len(self.cutset))
 
     @property
     def late_nodes(self) -> set[int]:
         """The nodes that do not go before all their neighbours."""
-        return set(self.cut).union(*(scope for _, scope in self.steps))
+        return set(self.cutset).union(*(scope for _, scope in self.steps))
 
     def without(self, node: int) -> "Order":
         steps = [(other, scope - {node} if node in scope else scope) for other, scope in self.steps if other != node]
-        return Order(steps, (*self.cut, node))
+        return Order(steps, (*self.cutset, node))
 
 
 def could_beat(seconds: float, nodes: int, edges: int) -> bool:
@@ -59,14 +59,14 @@ def find_order(graph: Graph, first: Iterable[int], seconds_to_beat: float) -> Or
     opening = _follow(graph, first)
     if opening is None:
         return None
-    opening += _follow(graph, _thin_nodes(graph)) or []
+    opening += _follow(graph, _low_degree_nodes(graph)) or []
     best, rng = None, random.Random(0)
     # Least fill is slow, and seldom far ahead of least degree.
     sweeps_only = len(graph) > _LARGE_GRAPH and _follow(copy := _copied(graph), _least_degree(copy)) is None
     for attempt in range(0, _MAX_TRIES, 4 if sweeps_only else 1):
         goal = min(seconds_to_beat, best.seconds if best else math.inf)
         spent = attempt * len(graph) * _SECONDS_TO_ORDER_A_NODE
-        # Think for a tenth of the time at stake; and briefly, where no order seems to exist.
+        # Search for a tenth of the time at stake; and briefly, where no order seems to exist.
         if attempt >= 2 and (not graph or spent > min(goal / 10, 20.0 if best else 0.5)):
             break
         copy = _copied(graph)
@@ -74,7 +74,7 @@ def find_order(graph: Graph, first: Iterable[int], seconds_to_beat: float) -> Or
         steps = _follow(copy, nodes, min(MAX_WIDTH, math.log2(goal / _SECONDS_AN_ENTRY)))
         if steps is not None and (order := Order(opening + steps)).seconds < goal:
             best = order
-    return None if best is None else _sliced(best)
+    return None if best is None else _with_cutset(best)
 
 
 def _follow(graph: Graph, nodes: Iterable[int], widest: float = MAX_WIDTH) -> list[Step] | None:
@@ -91,7 +91,7 @@ def _follow(graph: Graph, nodes: Iterable[int], widest: float = MAX_WIDTH) -> li
     return steps
 
 
-def _thin_nodes(graph: Graph) -> Iterator[int]:
+def _low_degree_nodes(graph: Graph) -> Iterator[int]:
     """Yield nodes with two neighbours at most, as the graph shrinks. They make no order wider."""
     waiting = sorted(graph, reverse=True)
     while waiting:
@@ -116,13 +116,13 @@ def _least_degree(graph: Graph) -> Iterator[int]:
 
 def _least_fill(graph: Graph, rng: random.Random) -> Iterator[int]:
     """Yield the node whose elimination adds the fewest edges, as the graph shrinks."""
-    luck = {node: rng.random() for node in graph}
+    tie_breaks = {node: rng.random() for node in graph}
 
     def rank(node: int) -> tuple[float, float, int]:
         scope = graph[node]
         if len(scope) > MAX_WIDTH:
             return math.inf, 0.0, node
-        return sum(len(scope) - 1 - len(scope & graph[other]) for other in scope), luck[node], node
+        return sum(len(scope) - 1 - len(scope & graph[other]) for other in scope), tie_breaks[node], node
 
     ranks = {node: rank(node) for node in graph}
     heap = sorted(ranks.values())
@@ -156,10 +156,10 @@ def _breadth_first(graph: Graph, start: int) -> list[int]:
     return found
 
 
-def _sliced(order: Order) -> Order:
+def _with_cutset(order: Order) -> Order:
     """Fix the nodes that the largest tables share: until those fit in memory, and then while it costs little."""
     affordable = _CHEAP_CUTS * order.seconds
-    while order.width > _CACHED_TABLE and len(order.cut) < MAX_WIDTH:
+    while order.width > _CACHED_TABLE and len(order.cutset) < MAX_WIDTH:
         loads: Counter[int] = Counter()
         for _, scope in order.steps:
             loads.update(dict.fromkeys(scope, 1 << len(scope)))

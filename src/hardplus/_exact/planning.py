@@ -1,31 +1,29 @@
-"""Chooses, from the weights alone, the cheapest exact route for each independent piece of a model."""
+"""Chooses, from the weights alone, the cheapest exact route for each connected component of a model."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from hardplus._core.arrays import Ints
+from hardplus._core.arrays import Bits, Ints
 from hardplus._core.errors import InputError, LimitError
-from hardplus._exact.components import components
+from hardplus._exact.branch_and_bound import branch_and_bound_route
 from hardplus._exact.conditioning import Conditioned
-from hardplus._exact.counts import counts_route
 from hardplus._exact.elimination import elimination_route
 from hardplus._exact.enumeration import enumeration_route
-from hardplus._exact.independent import independent_route
-from hardplus._exact.levels import levels_route
+from hardplus._exact.logs import hardplus, sigmoid, softplus, summed
 from hardplus._exact.ordering import MAX_WIDTH
-from hardplus._exact.part import Part
-from hardplus._exact.partials import Query
-from hardplus._exact.route import Request, Route, on_hidden_layer
-from hardplus._exact.search import search_route
+from hardplus._exact.route import PartialSum, Query, Requirements, Route, on_hidden_layer
+from hardplus._exact.submodel import Submodel, connected_components
+from hardplus._exact.symmetric import counts_route, levels_route
 
 
 class _Finder(NamedTuple):
     method: str
-    find: Callable[[Part, Request], Route | None]
+    find: Callable[[Submodel, Requirements], Route | None]
     # Whether it is also worth trying with the layers exchanged.
     on_either_layer: bool
 
@@ -33,7 +31,7 @@ class _Finder(NamedTuple):
 # The quickest to rule out come first.
 _FINDERS = (
     _Finder("enumerate", enumeration_route, True),
-    _Finder("enumerate", search_route, False),
+    _Finder("enumerate", branch_and_bound_route, False),
     _Finder("symmetric", levels_route, True),
     _Finder("symmetric", counts_route, True),
     _Finder("eliminate", elimination_route, False),
@@ -52,7 +50,7 @@ _ALTERNATIVES = {
 }
 
 
-class Piece(NamedTuple):
+class Component(NamedTuple):
     # Its units in the conditioned model.
     visible: Ints
     hidden: Ints
@@ -64,7 +62,11 @@ class Piece(NamedTuple):
 class Plan:
     conditioned: Conditioned
     query: Query
-    pieces: list[Piece]
+    components: list[Component]
+
+    @property
+    def routes(self) -> list[Route]:
+        return [component.route for component in self.components]
 
     @property
     def method(self) -> str:
@@ -83,18 +85,16 @@ class Plan:
     @property
     def seconds(self) -> float:
         """An estimate for one core, or one H100. It may be infinite."""
-        return sum(piece.route.seconds for piece in self.pieces)
+        return sum(route.seconds for route in self.routes)
 
     @property
     def rounding(self) -> float:
         """An estimate of how far rounding may move log Z, or a state's log-weight."""
-        return sum(piece.rounding for piece in self.pieces)
+        return sum(component.rounding for component in self.components)
 
-    def check_reach(
-        self, cores: int, time_limit: float, share_left: float = 1.0, cards: int = 1, card_speed: float = 1.0
-    ) -> None:
+    def check_reach(self, time_limit: float, cores: int, cards: int, card_speed: float, share_left: float = 1) -> None:
         """Refuse a job that is estimated to take over `time_limit` seconds, and say what it would take."""
-        routes = [piece.route for piece in self.pieces]
+        routes = self.routes
         logs = [r.log10_seconds - math.log10(cards * card_speed if r.on_gpu else min(cores, r.tasks)) for r in routes]
         total = max(logs) + math.log10(sum(10 ** (log - max(logs)) for log in logs) * max(share_left, 1e-300))
         if total <= math.log10(time_limit) and all(route.start for route in routes):
@@ -110,45 +110,45 @@ class Plan:
 
     @property
     def _linked_routes(self) -> list[Route]:
-        return [piece.route for piece in self.pieces if piece.route.method != "components"]
+        return [route for route in self.routes if route.method != "components"]
 
     @property
     def _costliest(self) -> Route:
-        return max((piece.route for piece in self.pieces), key=lambda route: route.log10_seconds)
+        return max(self.routes, key=lambda route: route.log10_seconds)
 
 
 def plan(
     conditioned: Conditioned, query: Query, method: str = "auto", device: str = "cpu", time_limit: float = math.inf
 ) -> Plan:
-    """Plan a query, whatever it would cost. A method other than "auto" takes the model in one piece."""
-    whole, request, pieces = Part.of(conditioned), Request(query, device, time_limit), []
+    """Plan a query, whatever it would cost. A method other than "auto" takes the model whole."""
+    whole, needs, components = Submodel.of(conditioned), Requirements(query, device, time_limit), []
     everything = np.arange(whole.visible), np.arange(whole.hidden)
-    for visible, hidden in components(whole) if method == "auto" else [everything]:
+    for visible, hidden in connected_components(whole) if method == "auto" else [everything]:
         is_whole = (len(visible), len(hidden)) == (whole.visible, whole.hidden)
-        part = whole if is_whole else whole.restricted(visible, hidden)
-        is_loose = method == "auto" and not part.weights.nnz
-        route = independent_route(part) if is_loose else _cheapest(part, request, method)
-        pieces.append(Piece(visible, hidden, route, part.rounding()))
-    return Plan(conditioned, query, pieces)
+        model = whole if is_whole else whole.restricted(visible, hidden)
+        has_no_weights = method == "auto" and not model.weights.nnz
+        route = _independent_route(model) if has_no_weights else _cheapest(model, needs, method)
+        components.append(Component(visible, hidden, route, model.rounding()))
+    return Plan(conditioned, query, components)
 
 
-def _cheapest(part: Part, request: Request, method: str) -> Route:
+def _cheapest(model: Submodel, needs: Requirements, method: str) -> Route:
     best: Route | None = None
-    sides = [part] if request.query == "mode" else [part, part.transposed()]
+    sides = [model] if needs.query == "mode" else [model, model.transposed()]
     for finder in _FINDERS:
         if best is not None and best.seconds < _INSTANT_SECONDS:
             break
         for side in sides[: 1 + finder.on_either_layer] if method in ("auto", finder.method) else ():
-            route = finder.find(side, request)
+            route = finder.find(side, needs)
             if route is not None and (best is None or route.log10_seconds < best.log10_seconds):
-                best = route if side is part else on_hidden_layer(route, side)
-                request = replace(request, seconds_to_beat=best.seconds)
+                best = route if side is model else on_hidden_layer(route, side)
+                needs = replace(needs, seconds_to_beat=best.seconds)
     if best is not None:
         return best
     if method == "symmetric":
         raise InputError("method symmetric does not apply: exchanging two visible units changes this model")
     raise LimitError(
-        f"exact {_GOALS[request.query]} is out of reach by elimination: every order tried has a table of over "
+        f"exact {_GOALS[needs.query]} is out of reach by elimination: every order tried has a table of over "
         f"2^{MAX_WIDTH} entries. Use --method auto"
     )
 
@@ -159,3 +159,34 @@ def _duration(log10_seconds: float) -> str:
             return f"{float(f'{10**log10_seconds / seconds:.2g}'):g} {unit}"
     log10_years = log10_seconds - math.log10(_YEAR)
     return f"{10**log10_years:.3g} years" if log10_years < 3 else f"10^{log10_years:.0f} years"
+
+
+def _independent_route(model: Submodel) -> Route:
+    """For units that have no weights."""
+    units = model.visible + model.hidden
+    return Route(
+        "components", f"{units} units without weights", math.log10(units + 1) - 7, partial(_Independent, model)
+    )
+
+
+class _Independent:
+    def __init__(self, model: Submodel) -> None:
+        self._model = model
+        self._biases = np.concatenate([model.linear, model.bias], axis=1)
+
+    def log_z(self, task: int) -> PartialSum:
+        return PartialSum(summed(softplus(self._biases)))
+
+    def marginals(self, task: int) -> PartialSum:
+        return PartialSum(self.log_z(task).log, sigmoid(self._biases.sum(axis=0)))
+
+    def mode(self, task: int) -> PartialSum:
+        log = summed(hardplus(self._model.linear)) + summed(softplus(self._model.bias))
+        return PartialSum(log, (self._model.linear.sum(axis=0) > 0).astype(np.float64))
+
+    def draws(self, task: int, count: int, rng: np.random.Generator) -> Bits:
+        states = np.empty((count, self._model.visible), dtype=np.uint8)
+        chances = sigmoid(self._model.linear.sum(axis=0))
+        for rows in self._model.in_chunks(states):
+            rows[:] = rng.random(rows.shape) < chances
+        return states

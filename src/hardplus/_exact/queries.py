@@ -1,40 +1,159 @@
-"""Puts the pieces' answers together, and refuses those that rounding would spoil."""
+"""The exact queries. Each is planned, priced and run, and is refused if rounding would spoil its answer."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 
 import numpy as np
 
-from hardplus._core.arrays import Floats
-from hardplus._core.errors import LimitError
-from hardplus._exact.partials import Partial
-from hardplus._exact.planning import Plan
+from hardplus._core.arrays import Bits, Floats, read_only
+from hardplus._core.errors import InputError, LimitError
+from hardplus._exact.checkpoint import Checkpoint, CheckpointFile
+from hardplus._exact.conditioning import Conditioned
+from hardplus._exact.executors import Executor, open_executor
+from hardplus._exact.gpu import relative_speed, require_gpu
+from hardplus._exact.planning import Plan, plan
+from hardplus._exact.results import LogZ, Marginals, Mode, Score
+from hardplus._exact.route import PartialSum, Query
+from hardplus._exact.running import draw, run
+from hardplus._support.budget import Progress
+from hardplus._support.numerics import rounded_sum
 
-_CAUSE = "it is a small difference of parameters that are very large or very many"
+# The default time limits: of a job that was asked to be exact, and of draws that chains could stand in for.
+_SECONDS, _OPTIONAL_SECONDS = 3600.0, 600.0
 _PROBABILITY_ERROR = 1e-9
+# Relative, but never over a limit in nats: a huge g does not make two states equally likely.
+_MODE_TOLERANCE, _MODE_LIMIT = 1e-9, 1e-6
+_CAUSE = "it is a small difference of parameters that are very large or very many"
 
 
-def log_terms(plan: Plan, answers: list[Partial]) -> list[float]:
+@dataclass(frozen=True)
+class Job:
+    """How and where to answer a query. The fields are the arguments of `hardplus.log_z`."""
+
+    method: str = "auto"
+    threads: int | None = None
+    device: str = "cpu"
+    workers: int | None = None
+    scheduler: str | None = None
+    checkpoint: CheckpointFile | None = None
+    time_limit: float | None = None
+    progress: Progress | None = None
+
+    def executor(self) -> AbstractContextManager[Executor]:
+        return open_executor(self.threads, self.workers, self.scheduler)
+
+
+def exact_log_z(conditioned: Conditioned, job: Job) -> LogZ:
+    return _log_z(*_solve(conditioned, job, "log_z", "logz"))
+
+
+def exact_marginals(conditioned: Conditioned, job: Job) -> Marginals:
+    chosen, answers = _solve(conditioned, job, "marginals", "marginals")
+    return Marginals(*_layer_values(chosen, answers), _log_z(chosen, answers), conditioned.whole.names)
+
+
+def exact_mode(conditioned: Conditioned, job: Job) -> Mode:
+    chosen, answers = _solve(conditioned, job, "mode", "mode")
+    value, gap = rounded_sum(_log_terms(chosen, answers)), math.fsum(answer.gap for answer in answers)
+    _check_rounding(chosen, "the mode's log-weight", value)
+    model, state = conditioned.whole, read_only(_layer_values(chosen, answers)[0].astype(np.uint8))
+    doubt = gap + 2 * chosen.rounding
+    is_exact = doubt <= min(_MODE_TOLERANCE * max(10.0, abs(value)), _MODE_LIMIT)
+    if not is_exact:
+        # Routes make masks milder, so a state that rounding let through may be far worse than it seemed.
+        actual = float(model.log_weight(state))
+        value, gap = actual, doubt + max(0.0, value - actual) * (1 + 1e-15)
+    return Mode(state, value, chosen.method, is_exact, gap, chosen.description, model.names, conditioned.warnings)
+
+
+def exact_score(conditioned: Conditioned, states: Bits, job: Job) -> Score:
+    chosen, answers = _solve(conditioned, job, "log_z", "score")
+    log_z, model = _log_z(chosen, answers), conditioned.whole
+    # With log Z in the offset, a huge log Z cancels before anything is rounded.
+    logs = model._log_weights(states, [model.offset, *(-term for term in _log_terms(chosen, answers))])
+    mean = math.fsum(logs / len(logs))
+    _check_rounding(chosen, "the log-likelihood", mean, tolerance=4e-9)
+    return Score(mean, len(states), log_z)
+
+
+def exact_draws(
+    conditioned: Conditioned, job: Job, count: int, seed: int, take: Callable[[Bits], None], *, optional: bool
+) -> bool:
+    """Hand draws of the free units to `take`, in blocks. If they are `optional` and out of reach, return False."""
+    with job.executor() as executor:
+        try:
+            chosen = plan(conditioned, "draws", device=job.device)
+            _check_probabilities(chosen)
+            cards, speed = _cards(chosen, job, executor)
+            if optional:
+                # The choice must not depend on the threads, or the samples would.
+                chosen.check_reach(job.time_limit or _OPTIONAL_SECONDS, 1, 1, speed)
+            else:
+                chosen.check_reach(job.time_limit or _SECONDS, executor.cores, cards, speed)
+        except LimitError:
+            if optional:
+                return False
+            raise
+        for block in draw(chosen, count, seed, executor, job.progress):
+            take(block)
+    return True
+
+
+def _solve(conditioned: Conditioned, job: Job, query: Query, command: str) -> tuple[Plan, list[PartialSum]]:
+    if job.method == "ais":
+        raise InputError(f"ais estimates log Z, and gives no {command}: use an exact method, or hardplus sample")
+    time_limit = job.time_limit or _SECONDS
+    with job.executor() as executor:
+        chosen = plan(conditioned, query, job.method, job.device, time_limit)
+        if query == "marginals":
+            _check_probabilities(chosen)
+        checkpoint = Checkpoint(chosen, command, job.checkpoint)
+        chosen.check_reach(time_limit, executor.cores, *_cards(chosen, job, executor), checkpoint.share_left)
+        return chosen, run(chosen, executor, checkpoint, job.progress)
+
+
+def _cards(chosen: Plan, job: Job, executor: Executor) -> tuple[int, float]:
+    """Return how many cards would do the work, and the speed of one, which may be on another machine."""
+    if not any(route.on_gpu for route in chosen.routes):
+        return 1, 1.0
+    (speed,) = executor.map(relative_speed, [None])
+    if job.workers:
+        return min(job.workers, require_gpu().cuda.runtime.getDeviceCount()), speed
+    return 1 if job.scheduler is None else executor.cores, speed
+
+
+def _log_z(chosen: Plan, answers: list[PartialSum]) -> LogZ:
+    value = rounded_sum(_log_terms(chosen, answers))
+    _check_rounding(chosen, "log Z", value)
+    return LogZ(value, chosen.method, exact=True, route=chosen.description, warnings=chosen.conditioned.warnings)
+
+
+def _log_terms(chosen: Plan, answers: list[PartialSum]) -> list[float]:
     """Return numbers that add up to log Z, or to the mode's log-weight. Large ones may cancel."""
-    return [*plan.conditioned.offsets, *(number for answer in answers for number in answer.log.tolist())]
+    return [*chosen.conditioned.offsets, *(number for answer in answers for number in answer.log.tolist())]
 
 
-def check_rounding(plan: Plan, name: str, value: float, tolerance: float = 9e-12) -> None:
-    if not plan.rounding <= tolerance * max(10.0, abs(value)):
+def _layer_values(chosen: Plan, answers: list[PartialSum]) -> tuple[Floats, Floats]:
+    """Return the marginals of both layers, given units included; or the mode, and no hidden values."""
+    conditioned = chosen.conditioned
+    visible, hidden = conditioned.template.astype(np.float64), np.zeros(conditioned.model.hidden)
+    for component, answer in zip(chosen.components, answers, strict=True):
+        visible[conditioned.free[component.visible]], rest = np.split(answer.values, [len(component.visible)])
+        hidden[component.hidden[: len(rest)]] = rest
+    return read_only(np.clip(visible, 0, 1)), read_only(np.clip(hidden, 0, 1))
+
+
+def _check_rounding(chosen: Plan, name: str, value: float, tolerance: float = 9e-12) -> None:
+    if not chosen.rounding <= tolerance * max(10.0, abs(value)):
         raise LimitError(
-            f"{name} is near {value:.6g}, but rounding may move it by {plan.rounding:.1g}, "
+            f"{name} is near {value:.6g}, but rounding may move it by {chosen.rounding:.1g}, "
             f"too much to call it exact: {_CAUSE}"
         )
 
 
-def check_probabilities(plan: Plan) -> None:
-    rounding = max(piece.rounding for piece in plan.pieces)
+def _check_probabilities(chosen: Plan) -> None:
+    rounding = max(component.rounding for component in chosen.components)
     if not rounding <= _PROBABILITY_ERROR:
         raise LimitError(f"rounding may move a state's log-probability by {rounding:.1g}, too much for exact: {_CAUSE}")
-
-
-def layer_values(plan: Plan, answers: list[Partial]) -> tuple[Floats, Floats]:
-    """Return the marginals of both layers, given units included; or the mode, and no hidden values."""
-    conditioned = plan.conditioned
-    visible, hidden = conditioned.template.astype(np.float64), np.zeros(conditioned.model.hidden)
-    for piece, answer in zip(plan.pieces, answers, strict=True):
-        visible[conditioned.free[piece.visible]], rest = np.split(answer.values, [len(piece.visible)])
-        hidden[piece.hidden[: len(rest)]] = rest
-    return np.clip(visible, 0, 1), np.clip(hidden, 0, 1)

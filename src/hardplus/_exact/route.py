@@ -1,34 +1,77 @@
-"""What every exact route offers."""
+"""What every exact route offers: tasks that each answer for some of the states, and a fixed order to merge them in."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from hardplus._core.arrays import Bits
+from hardplus._core.arrays import Bits, Floats
 from hardplus._exact.logs import sigmoid
-from hardplus._exact.part import Part
-from hardplus._exact.partials import Partial, Query
+from hardplus._exact.submodel import Submodel
+
+Query = Literal["log_z", "marginals", "mode", "draws"]
+
+
+@dataclass(frozen=True, eq=False)
+class PartialSum:
+    # The log of the states' total weight or, for a mode, of the best one's. Coarse and fine parts.
+    log: Floats
+    # The marginals among these states, visible and then hidden; or the best state.
+    values: Floats = field(default_factory=lambda: np.zeros(0))
+    # For a mode: no state's log-weight exceeds the best one's by more than this.
+    gap: float = 0.0
+
+
+def _merged(first: PartialSum, second: PartialSum, query: Query) -> PartialSum:
+    lead = float((first.log[0] - second.log[0]) + (first.log[1] - second.log[1]))
+    heavy, light = (first, second) if lead >= 0 else (second, first)
+    if query == "mode":
+        return replace(heavy, gap=max(heavy.gap, light.gap - abs(lead)))
+    ratio = math.exp(-abs(lead))
+    log = np.array([heavy.log[0], heavy.log[1] + math.log1p(ratio)])
+    with np.errstate(under="ignore"):
+        return PartialSum(log, (heavy.values + ratio * light.values) / (1 + ratio))
+
+
+@dataclass(frozen=True)
+class MergeTree:
+    """Merges 2^k tasks along a binary tree, so that error and memory grow with k alone.
+
+    A worker may merge any whole subtree and hand in its root: the bits are the same.
+    """
+
+    query: Query
+    done: int = 0
+    # One root for each binary one of `done`, the largest subtree first.
+    roots: tuple[PartialSum, ...] = ()
+
+    def extended(self, root: PartialSum, tasks: int = 1) -> "MergeTree":
+        roots, done = list(self.roots), self.done + tasks
+        while len(roots) >= done.bit_count():
+            root = _merged(roots.pop(), root, self.query)
+        return MergeTree(self.query, done, (*roots, root))
 
 
 class Solver(Protocol):
-    """Answers for one task, a share of the states. It keeps nothing between calls, and threads call it at once."""
+    """Answers for one task, a subset of the states. It keeps nothing between calls, and threads call it at once."""
 
-    def log_z(self, task: int) -> Partial: ...
+    def log_z(self, task: int) -> PartialSum: ...
 
-    def marginals(self, task: int) -> Partial: ...
+    def marginals(self, task: int) -> PartialSum: ...
 
-    def mode(self, task: int) -> Partial: ...
+    def mode(self, task: int) -> PartialSum: ...
 
     def draws(self, task: int, count: int, rng: np.random.Generator) -> Bits:
         """Return independent visible states from among the task's, shape (count, visible)."""
 
 
 @dataclass(frozen=True)
-class Request:
+class Requirements:
+    """What a route is sought for."""
+
     query: Query
     device: str
     # For a route whose estimate is only a guess, and which therefore watches the clock.
@@ -59,8 +102,8 @@ class Route:
         return 10**self.log10_seconds if self.log10_seconds < 300 else math.inf
 
 
-def on_hidden_layer(route: Route, transposed: Part) -> Route:
-    """Turn a route for a transposed part into one for the part itself. It finds no mode."""
+def on_hidden_layer(route: Route, transposed: Submodel) -> Route:
+    """Turn a route for a transposed model into one for the model itself. It finds no mode."""
     return replace(
         route,
         description=route.description.replace("visible", "hidden"),
@@ -70,17 +113,17 @@ def on_hidden_layer(route: Route, transposed: Part) -> Route:
 
 
 class _Transposed:
-    def __init__(self, start: Callable[[], Solver], transposed: Part) -> None:
-        self._solver, self._part = start(), transposed
+    def __init__(self, start: Callable[[], Solver], transposed: Submodel) -> None:
+        self._solver, self._model = start(), transposed
 
-    def log_z(self, task: int) -> Partial:
+    def log_z(self, task: int) -> PartialSum:
         return self._solver.log_z(task)
 
-    def marginals(self, task: int) -> Partial:
+    def marginals(self, task: int) -> PartialSum:
         answer = self._solver.marginals(task)
-        return replace(answer, values=np.roll(answer.values, -self._part.visible))
+        return replace(answer, values=np.roll(answer.values, -self._model.visible))
 
     def draws(self, task: int, count: int, rng: np.random.Generator) -> Bits:
-        chunks = self._part.in_chunks(self._solver.draws(task, count, rng))
-        chances = (sigmoid(self._part.inputs(hidden).sum(axis=0)) for hidden in chunks)
+        chunks = self._model.in_chunks(self._solver.draws(task, count, rng))
+        chances = (sigmoid(self._model.inputs(hidden).sum(axis=0)) for hidden in chunks)
         return np.concatenate([rng.random(chance.shape) < chance for chance in chances]).view(np.uint8)

@@ -4,43 +4,96 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from hardplus._core.arrays import Bits, Floats
+from hardplus._core.network import Network
+from hardplus._exact.checkpoint import Checkpoint
 from hardplus._exact.executors import Executor, Threads
-from hardplus._exact.partials import Partial, Query, Tree
+from hardplus._exact.logs import normalised
 from hardplus._exact.planning import Plan
-from hardplus._exact.route import Route
+from hardplus._exact.route import MergeTree, PartialSum, Query, Route
 from hardplus._support.budget import Progress
 
 _SAVE_SECONDS = 2.0
 _KEPT_SOLVERS = 2
 # Every core gets at least this many batches, so that they all end at about the same time.
 _BATCHES_A_CORE = 16
+_BLOCK_BYTES, _FEWEST_ROWS = 1 << 27, 16
+# Each block of draws runs the tasks again, so a plan of several seconds gets larger blocks, up to this many times.
+_MOST_GROWTH = 8
 
-# A piece, its first task, and the number of tasks.
-Batch = tuple[int, int, int]
-
-
-@dataclass
-class Journal:
-    """The work done so far: a tree for each piece that has begun. `save` is called now and then, and at any end."""
-
-    trees: list[Tree] = field(default_factory=list)
-    save: Callable[[list[Tree]], None] = lambda _trees: None
-
-    def done(self, piece: int) -> int:
-        return self.trees[piece].done if piece < len(self.trees) else 0
-
-    def share_left(self, plan: Plan) -> float:
-        if not self.trees:
-            return 1.0
-        routes = [piece.route for piece in plan.pieces]
-        return sum(route.seconds * (1 - self.done(n) / route.tasks) for n, route in enumerate(routes)) / plan.seconds
+# A component, its first task, and the number of tasks.
+_Batch = tuple[int, int, int]
 
 
-class Solvers:
-    """Builds each piece's solver where it is first needed. Only the routes travel to workers."""
+def run(plan: Plan, executor: Executor, checkpoint: Checkpoint, progress: Progress | None) -> list[PartialSum]:
+    """Return each component's answer."""
+    routes, trees, executor = plan.routes, checkpoint.trees, _suited(executor, plan)
+    todo = (batch for n, route in enumerate(routes) for batch in _batches(n, route, executor, trees[n].done))
+    total = sum(route.states for route in routes)
+    done = sum(route.states * trees[n].done // route.tasks for n, route in enumerate(routes))
+    saved = time.monotonic()
+    checkpoint.save()
+    try:
+        with closing(executor.map(_Solvers(routes, plan.query).merged_answer, todo)) as answers:
+            for (component, first, count), answer in answers:
+                route, trees[component] = routes[component], trees[component].extended(answer, count)
+                done += route.states * (first + count) // route.tasks - route.states * first // route.tasks
+                if progress is not None:
+                    progress(done, total)
+                if (now := time.monotonic()) - saved > _SAVE_SECONDS:
+                    checkpoint.save()
+                    saved = now
+    finally:
+        checkpoint.save()
+    return [tree.roots[0] for tree in trees]
+
+
+def block_rows(model: Network) -> int:
+    """Return how many samples to make at a time. A row costs its bits a few times over, and some integers."""
+    return max(_FEWEST_ROWS, _BLOCK_BYTES // (128 + 3 * model.visible + model.hidden))
+
+
+def draw(plan: Plan, count: int, seed: int, executor: Executor, progress: Progress | None = None) -> Iterator[Bits]:
+    """Yield `count` independent states of the free units, in blocks. They depend on the plan and the seed alone.
+
+    One pass weighs the tasks. Each row then picks a task by weight, and the tasks that were picked run again.
+    """
+    model, executor = plan.conditioned.model, _suited(executor, plan)
+    size = block_rows(model) * int(min(max(plan.seconds, 1), _MOST_GROWTH))
+    starts, shares = range(0, count, size), []
+    total, done = sum(route.states for route in plan.routes) * (1 + len(starts)), 0
+
+    def report(route: Route, finished: int, steps: int) -> None:
+        if progress is not None:
+            progress(done + route.states * finished // steps, total)
+
+    for block, start in enumerate(starts):
+        states = np.empty((min(size, count - start), model.visible), dtype=np.uint8)
+        for number, (visible, _, route, _) in enumerate(plan.components):
+            solvers = _Solvers([route], "log_z")
+            if not block:
+                shares.append(_task_shares(route, solvers, executor, partial(report, route)))
+                done += route.states
+            picks = np.random.default_rng([seed, number, 2 * block]).choice(route.tasks, len(states), p=shares[number])
+            tasks, counts = np.unique(picks, return_counts=True)
+            groups = np.split(np.argsort(picks, kind="stable"), counts.cumsum()[:-1])
+
+            orders = zip(tasks.tolist(), counts.tolist(), strict=True)
+            with closing(executor.map(partial(solvers.draws, [seed, number, 2 * block + 1]), orders)) as drawn:
+                for position, (rows, bits) in enumerate(zip(groups, drawn, strict=True), start=1):
+                    states[np.ix_(rows, visible)] = bits
+                    report(route, position, len(groups))
+            done += route.states
+        yield states
+
+
+class _Solvers:
+    """Builds each component's solver where it is first needed. Only the routes travel to workers."""
 
     def __init__(self, routes: list[Route], query: Query) -> None:
         self._routes, self._query = routes, query
@@ -48,63 +101,55 @@ class Solvers:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Solvers, (self._routes, self._query)
+        return _Solvers, (self._routes, self._query)
 
-    def solver(self, piece: int) -> Any:
-        with self._lock:
-            if piece not in self._built:
-                start = self._routes[piece].start
-                assert start is not None, "a route beyond any machine is refused before it runs"
-                self._built = dict([*self._built.items(), (piece, start())][-_KEPT_SOLVERS:])
-            return self._built[piece]
-
-    def answers(self, batch: Batch) -> list[Partial]:
-        piece, first, count = batch
-        answer = getattr(self.solver(piece), self._query)
+    def answers(self, batch: _Batch) -> list[PartialSum]:
+        component, first, count = batch
+        answer = getattr(self._solver(component), self._query)
         return [answer(task) for task in range(first, first + count)]
 
-    def merged_answer(self, batch: Batch) -> tuple[Batch, Partial]:
-        tree = Tree(self._query)
-        for partial in self.answers(batch):
-            tree = tree.extended(partial)
+    def merged_answer(self, batch: _Batch) -> tuple[_Batch, PartialSum]:
+        tree = MergeTree(self._query)
+        for answer in self.answers(batch):
+            tree = tree.extended(answer)
         return batch, tree.roots[0]
 
+    def draws(self, seeds: list[int], order: tuple[int, int]) -> Any:
+        """Draw from the first component. An order is a task, and how many rows have picked it."""
+        task, count = order
+        return self._solver(0).draws(task, count, np.random.default_rng([*seeds, task]))
 
-def batches(piece: int, route: Route, executor: Executor, first: int = 0) -> Iterator[Batch]:
+    def _solver(self, component: int) -> Any:
+        with self._lock:
+            if component not in self._built:
+                start = self._routes[component].start
+                assert start is not None, "a route beyond any machine is refused before it runs"
+                self._built = dict([*self._built.items(), (component, start())][-_KEPT_SOLVERS:])
+            return self._built[component]
+
+
+def _batches(component: int, route: Route, executor: Executor, first: int = 0) -> Iterator[_Batch]:
     """Cut the tasks from `first` on into whole subtrees, each about as long as the executor likes."""
     wanted = route.tasks * min(executor.batch_seconds / route.seconds, 1 / (_BATCHES_A_CORE * executor.cores))
     size = 1 << max(0, int(wanted).bit_length() - 1)
     while first < route.tasks:
         count = min(size, first & -first or size)
-        yield piece, first, count
+        yield component, first, count
         first += count
 
 
-def suited(executor: Executor, plan: Plan) -> Executor:
+def _suited(executor: Executor, plan: Plan) -> Executor:
     """Keep a job that cannot be shared on the calling thread, where Ctrl-C reaches it."""
-    is_serial = all(piece.route.tasks == 1 for piece in plan.pieces)
+    is_serial = all(route.tasks == 1 for route in plan.routes)
     return Threads(1) if is_serial and isinstance(executor, Threads) else executor
 
 
-def run(plan: Plan, executor: Executor, journal: Journal, progress: Progress | None) -> list[Partial]:
-    """Return each piece's answer."""
-    routes, executor = [piece.route for piece in plan.pieces], suited(executor, plan)
-    todo = (batch for n, route in enumerate(routes) for batch in batches(n, route, executor, journal.done(n)))
-    total = sum(route.states for route in routes)
-    done = sum(route.states * journal.done(n) // route.tasks for n, route in enumerate(routes))
-    saved = time.monotonic()
-    journal.save(journal.trees)
-    try:
-        with closing(executor.map(Solvers(routes, plan.query).merged_answer, todo)) as answers:
-            for (piece, first, count), answer in answers:
-                route = routes[piece]
-                journal.trees[piece:] = [(journal.trees[piece] if first else Tree(plan.query)).extended(answer, count)]
-                done += route.states * (first + count) // route.tasks - route.states * first // route.tasks
-                if progress is not None:
-                    progress(done, total)
-                if (now := time.monotonic()) - saved > _SAVE_SECONDS:
-                    journal.save(journal.trees)
-                    saved = now
-    finally:
-        journal.save(journal.trees)
-    return [tree.roots[0] for tree in journal.trees]
+def _task_shares(route: Route, solvers: _Solvers, executor: Executor, report: Callable[[int, int], None]) -> Floats:
+    if route.tasks == 1:
+        return np.ones(1)
+    logs = []
+    with closing(executor.map(solvers.answers, _batches(0, route, executor))) as results:
+        for answers in results:
+            logs += [answer.log for answer in answers]
+            report(len(logs), route.tasks)
+    return normalised(np.array(logs).T)[1]

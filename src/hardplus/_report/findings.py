@@ -137,15 +137,14 @@ class Mixing(NamedTuple):
 def measure_mixing(model: RBM, seed: int) -> Mixing:
     """Watch block Gibbs for about a second, and for a small model compute how fast it mixes."""
     # Imported late, since they start numba.
+    from hardplus._sampling.chains import IndependentChains, block_path
     from hardplus._sampling.diagnostics import MIXED_BELOW, diagnose
-    from hardplus._sampling.gibbs import block_path
-    from hardplus._sampling.starts import mean_field
-    from hardplus._sampling.walkers import Plain
+    from hardplus._sampling.preparing import mean_field
 
     path, rng = block_path(model, "cpu"), np.random.default_rng(seed)
     work = 1 + model.weight_entries.size + _WEIGHTS_PER_UNIT * (model.visible + model.hidden)
     peak = mean_field(path.model, None, rng).start() if work <= _PEAK_WORK else path.fields
-    chains = Plain(path, CHAINS, peak, rng, Threads(1))
+    chains = IndependentChains(path, CHAINS, peak, rng, Threads(1))
     affordable = min(_WORK / work, _MOST_BITS / CHAINS / (1 + model.visible), _MOST_SWEEPS)
     sweeps = max(int(affordable) // _FEWEST_SWEEPS, 1) * _FEWEST_SWEEPS
     chains.run(sweeps)

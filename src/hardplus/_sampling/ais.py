@@ -1,26 +1,26 @@
 """Annealed importance sampling: an estimate of ln Z, an interval, and the reasons to doubt them."""
 
-from dataclasses import dataclass
+import math
 
 import numpy as np
 from scipy import special
 
 from hardplus._core.arrays import Bits, Floats, Ints
-from hardplus._exact.executors import Executor
+from hardplus._exact.conditioning import Conditioned
+from hardplus._exact.queries import Job
+from hardplus._exact.results import LogZ, Score
 from hardplus._model import RBM
-from hardplus._sampling.annealing import forward, reverse
+from hardplus._sampling.annealing import bennett, forward, log_mean, reverse
 from hardplus._sampling.budget import Budget
-from hardplus._sampling.preparing import check_precision, tamed
-from hardplus._sampling.race import PILOT_CHAINS, Trial, race
-from hardplus._sampling.starts import Peaks, mean_field, rates_of
-from hardplus._sampling.weights import bennett, log_mean
-from hardplus._support.budget import Progress
+from hardplus._sampling.cuda import moved_to_gpu
+from hardplus._sampling.pilots import PILOT_CHAINS, PilotRun, choose_schedule
+from hardplus._sampling.preparing import MeanField, check_precision, clipped, mean_field, rates_of
 
-LEVEL = 0.95
-DEFAULT_SECONDS = 100.0
+_LEVEL = 0.95
+_SECONDS = 100.0
 _CHAINS = {"cpu": 256, "cuda": 16384}
-# The race costs about this many times its longest run.
-_RACE_COST = 3.5
+# The pilot runs cost about this many times the longest of them.
+_PILOT_COST = 3.5
 # Below this share of effective chains, a few weights carry the mean and its standard error is itself a guess.
 _LEAST_EFFECTIVE = 0.125
 # A state is far from the chains if their rates make it this many nats less likely than any of them. Mass found there
@@ -29,84 +29,49 @@ _FAR, _NEGLIGIBLE = 15.0, 0.05
 _HARMLESS_ROUNDING = 0.01
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """An estimate of ln Z. It can be trusted if there are no `warnings`.
-
-    Attributes:
-        value: from the forward and the reverse runs together.
-        interval: for ln Z, at the confidence `level`.
-        forward: from the forward runs alone, which err low.
-        reverse: from the reverse runs alone, which err high.
-        effective_chains: how many chains of equal weight the forward ones are worth.
-        moves, start, chains, sweeps: what the pilot runs chose.
-    """
-
-    value: float
-    interval: tuple[float, float]
-    level: float
-    warnings: tuple[str, ...]
-    forward: float
-    reverse: float
-    effective_chains: float
-    moves: str
-    start: str
-    chains: int
-    sweeps: int
-
-
-def estimate_log_z(
-    model: RBM,
-    executor: Executor,
-    *,
-    data: Bits | None = None,
-    seed: int = 0,
-    seconds: float = DEFAULT_SECONDS,
-    device: str = "cpu",
-    progress: Progress | None = None,
-) -> Estimate:
-    """Estimate ln Z of a softplus model, in about `seconds` of one core at most. `data` only suggests starts."""
-    constants = np.concatenate([[abs(model.offset)], model.visible_bias, model.hidden_bias])
-    model, rng, budget = tamed(model), np.random.default_rng(seed), Budget(seconds, progress)
+def estimate_log_z(conditioned: Conditioned, job: Job, seed: int, data: Bits | None = None) -> LogZ:
+    """Estimate ln Z within the job's time limit. `data`, rows of the free units, only suggests starts."""
+    model, rng = clipped(conditioned.model), np.random.default_rng(seed)
+    budget = Budget(job.time_limit or _SECONDS, job.progress)
     check_precision(model, "an estimate")
     peaks = mean_field(model, data, rng)
     starts = {"mean field": peaks.start()} | ({} if data is None else {"data": rates_of(model, data)})
-    longest = seconds / (_RACE_COST + 2 * _CHAINS["cpu"] / PILOT_CHAINS)
-    plan, floor, rival = race(model, starts, longest, rng, executor, budget.spend)
-
-    path = plan.path
-    if device == "cuda":
-        from hardplus._sampling.cuda import moved_to_gpu
-
-        path = moved_to_gpu(path)
-    chains = _CHAINS["cpu" if path is plan.path else "cuda"]
-    budget.expect(2 * chains * plan.steps * path.cost)
-    # Fresh chains, so that choosing the best pilot run does not flatter the result.
-    ahead = forward(path, plan.knots, plan.steps, chains, rng, executor, budget.spend)
-    chosen = _resampled(ahead.log_weights, rng)
-    back = reverse(path, plan.knots, plan.steps, ahead.states[chosen], rng, executor, budget.spend)
+    longest = budget.seconds / (_PILOT_COST + 2 * _CHAINS["cpu"] / PILOT_CHAINS)
+    with job.executor() as executor:
+        schedule, floor, uniform = choose_schedule(model, starts, longest, rng, executor, budget.spend)
+        path = moved_to_gpu(schedule.path) if job.device == "cuda" else schedule.path
+        chains = _CHAINS["cpu" if path is schedule.path else "cuda"]
+        budget.expect(2 * chains * schedule.steps * path.cost)
+        # Fresh chains, so that choosing the best pilot run does not flatter the result.
+        ahead = forward(path, schedule.knots, schedule.steps, chains, rng, executor, budget.spend)
+        ends = ahead.states[_resampled(ahead.log_weights, rng)]
+        back = reverse(path, schedule.knots, schedule.steps, ends, rng, executor, budget.spend)
     budget.finish()
 
     rising, falling = log_mean(ahead.log_weights), log_mean(-back.log_weights)
-    unseen = _unseen_mass(path.visible(ahead.states, rng), rising.value, rival, peaks, rng)
+    unseen = _unseen_mass(path.visible(ahead.states, rng), rising.value, uniform, peaks, rng)
     value, (low, high), warnings = conclude(ahead.log_weights, back.log_weights, max(floor, peaks.bounds.max()), unseen)
-    # Rounding, which shows only beside a huge offset, or huge biases that taming has moved into it.
-    margin = 1e-15 * float(np.maximum(constants, 0).sum())
-    if margin > _HARMLESS_ROUNDING:
+    if (margin := _rounding(conditioned.model)) > _HARMLESS_ROUNDING:
         warnings += (f"the offset or the biases are so large that rounding may move this estimate by {margin:.1g}",)
-    return Estimate(
-        value=value + model.offset,
-        interval=(low + model.offset - margin, high + model.offset + margin),
-        level=LEVEL,
-        warnings=warnings,
-        forward=rising.value + model.offset,
-        reverse=-falling.value + model.offset,
-        effective_chains=rising.effective,
-        moves=path.moves,
-        start=plan.start,
-        chains=chains,
-        sweeps=max(1, plan.steps // path.sweep),
-    )
+    offset, sweeps = model.offset, max(1, schedule.steps // path.sweep)
+    diagnostics: dict[str, float | str] = {
+        "level": _LEVEL,
+        "forward": rising.value + offset,
+        "reverse": -falling.value + offset,
+        "effective_chains": rising.effective,
+        "moves": path.moves,
+        "start": schedule.start,
+        "chains": chains,
+        "sweeps": sweeps,
+        "seed": seed,
+    }
+    route, interval = f"{chains} chains annealed over {sweeps} sweeps", (low + offset - margin, high + offset + margin)
+    return LogZ(value + offset, "ais", False, route, interval, conditioned.warnings + warnings, diagnostics)
+
+
+def estimate_score(conditioned: Conditioned, states: Bits, job: Job, seed: int) -> Score:
+    log_z = estimate_log_z(conditioned, job, seed, states[:, conditioned.free])
+    return Score(math.fsum((conditioned.whole.log_weight(states) - log_z.value) / len(states)), len(states), log_z)
 
 
 def conclude(
@@ -121,7 +86,7 @@ def conclude(
     # However even the weights, a fate that befalls under 3 in n chains may not have shown itself.
     ends = [-falling.value, both.value - 3 / len(ahead), both.value + 3 / len(ahead)]
     for mean in (rising, both):
-        reach = float(special.stdtrit(max(mean.effective - 1, 2), (1 + LEVEL) / 2)) * mean.error
+        reach = float(special.stdtrit(max(mean.effective - 1, 2), (1 + _LEVEL) / 2)) * mean.error
         ends += [mean.value - reach, mean.value + reach]
     low, high = min(ends), max(ends)
 
@@ -144,17 +109,23 @@ def conclude(
     return max(both.value, float(low)), (float(low), float(high)), (warning,) if doubts else ()
 
 
-def _unseen_mass(ends: Bits, value: float, rival: Trial, peaks: Peaks, rng: np.random.Generator) -> float:
+def _unseen_mass(ends: Bits, value: float, uniform: PilotRun, peaks: MeanField, rng: np.random.Generator) -> float:
     """Return the log of the mass that other searches found far outside the cloud of these visible states."""
     direction = special.logit((ends.sum(axis=0) + 0.5) / (len(ends) + 1))
     own = ends @ direction
     edge = own.min() - 3 * own.std() - _FAR
-    strays = rival.run.log_weights[rival.plan.path.visible(rival.run.states, rng) @ direction < edge]
-    found = np.logaddexp.reduce(strays, initial=-np.inf) - np.log(PILOT_CHAINS)
+    outliers = uniform.run.log_weights[uniform.schedule.path.visible(uniform.run.states, rng) @ direction < edge]
+    found = np.logaddexp.reduce(outliers, initial=-np.inf) - np.log(PILOT_CHAINS)
     # A peak's bound may fall far short of its mass. Guess that it falls as short as that of the peak that was seen.
     is_far = peaks.visible @ direction < edge
     shortfall = 0.0 if is_far.all() else max(0.0, value - peaks.bounds[~is_far].max())
-    return float(max(found, peaks.bounds[is_far].max(initial=-np.inf) + shortfall * (not rival.is_settled)))
+    return float(max(found, peaks.bounds[is_far].max(initial=-np.inf) + shortfall * (not uniform.has_converged)))
+
+
+def _rounding(model: RBM) -> float:
+    """It shows only beside a huge offset, or huge biases that clipping has moved into the offset."""
+    constants = np.concatenate([[abs(model.offset)], model.visible_bias, model.hidden_bias])
+    return 1e-15 * float(np.maximum(constants, 0).sum())
 
 
 def _resampled(log_weights: Floats, rng: np.random.Generator) -> Ints:

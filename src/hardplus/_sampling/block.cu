@@ -94,13 +94,13 @@ __device__ inline double exact_sum(const signed char* sources, const double* row
 }
 
 // Draws `width` units from `depth` others. `first_unit` is the layer's place in the arrays over all units.
-// With `progress` 0 nothing is drawn, and `gains` gets the sums of the units that are on.
+// With `progress` 0 nothing is drawn, and `potentials` gets the sums of the units that are on.
 extern "C" __global__ void __launch_bounds__(32 * WARPS) draw_layer(
     const signed char* __restrict__ sources, u64* targets, const signed char* __restrict__ planes,
     const double* __restrict__ weights, const int* __restrict__ shifts, const float* __restrict__ floors,
-    const float* __restrict__ slack, const double* __restrict__ fields, const double* __restrict__ pulls,
-    const double* __restrict__ betas, u64* gains, int depth, int width, int real_units, int first_unit, int annealed,
-    double step, double progress, u64 key, u32 first_chain, u64 clock) {
+    const float* __restrict__ slack, const double* __restrict__ fields, const double* __restrict__ slopes,
+    const double* __restrict__ betas, u64* potentials, int depth, int width, int real_units, int first_unit,
+    int annealed, double step, double progress, u64 key, u32 first_chain, u64 clock) {
     __shared__ __align__(32) int staged[WARPS][TILE];
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int source_tiles = depth / SIDE, target_tiles = width / SIDE;
@@ -164,7 +164,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) draw_layer(
                 const u64 more = philox(key, FINE_SLOTS + unit + place, first_chain + chain, clock).low;
                 const double coarse = coarse_draw(words, place);
                 const double fine = (more & ((1ull << 53) - 1)) / 9007199254740992.0;
-                const double odds_off = exp(-(fields[unit + place] + beta * (pulls[unit + place] + sum)));
+                const double odds_off = exp(-(fields[unit + place] + beta * (slopes[unit + place] + sum)));
                 drawn |= (u64)((coarse + fine) * odds_off < (65535 - coarse) + (1 - fine)) << 8 * place;
                 doubts &= doubts - 1;
             }
@@ -177,7 +177,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) draw_layer(
             for (int place = 0; place < 8; ++place)
                 rise += ((int)(after >> 8 * place & 1) - (int)(before >> 8 * place & 1)) *
                         (staged[warp][8 * lane + place] + shifts[unit + place]);
-            if (rise) atomicAdd(gains + chain, (u64)rise);
+            if (rise) atomicAdd(potentials + chain, (u64)rise);
         }
         if (progress > 0) *word = drawn;
     }

@@ -1,25 +1,32 @@
 """Block Gibbs as a path: a state holds both layers, and a step draws one given the other."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
 
-from hardplus._core.arrays import Bits, Floats
+from hardplus._core.arrays import Bits, Floats, Ints, read_only
 from hardplus._model import RBM
-from hardplus._sampling.block_kernel import run_chains
-from hardplus._sampling.paths import Streams
-from hardplus._sampling.preparing import stored
-from hardplus._sampling.tables import Tables, aligned, build_tables, packed, rounding_step, suits_short_rows, unpacked
+from hardplus._sampling.block_kernel import WORD, Tables, run_chains
+from hardplus._sampling.paths import Streams, aligned
 
 # Below this share of nonzero weights, scattered additions beat whole rows.
 _SPARSE_BELOW = 0.02
+# Covers the kernel's polynomial for 2^x, which is within 6e-5, and its few float32 products.
+_EXP_ERROR = 1e-4
+# Weights get 16 bits if the rounding errors of all of them, added in squares, stay under this many nats.
+_SHORT_ERROR = 0.1
+# The steps in the largest short weight: int16's range, less room for the GPU's split into two signed bytes.
+_SHORT_STEPS = 32000
 
 
 @dataclass(frozen=True, eq=False)
 class BlockPath:
-    """With `annealed`, the path leads to the model with rounded weights, whose gain the kernel can track exactly."""
+    """With `annealed`, it leads to the model with rounded weights, whose potential the kernel tracks exactly."""
 
     model: RBM
     fields: Floats
@@ -27,7 +34,7 @@ class BlockPath:
 
     moves = "block Gibbs"
     sweep = 2
-    least_group = 1
+    min_group = 1
 
     @cached_property
     def cost(self) -> float:
@@ -40,32 +47,32 @@ class BlockPath:
     @cached_property
     def tables(self) -> Tables:
         model, is_short = self._layout()
-        visible, pulls = model.visible, np.concatenate([model.visible_bias, model.hidden_bias]) - self.fields
-        step = rounding_step(model, pulls, is_short)
+        visible, slopes = model.visible, np.concatenate([model.visible_bias, model.hidden_bias]) - self.fields
+        step = _rounding_step(model, slopes, is_short)
         if self.annealed:
-            biases = self.fields + np.rint(pulls / step) * step
+            biases = self.fields + np.rint(slopes / step) * step
             weights: Any = model.weights
             model = RBM(np.rint(weights / step) * step, biases[:visible], biases[visible:])
-        return build_tables(model, self.fields, step, annealed=self.annealed)
+        return _build_tables(model, self.fields, step, annealed=self.annealed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker lays the model out for itself, which is less to send and keeps the arrays aligned.
         return type(self), (self.model, self.fields, self.annealed)
 
     def advance(self, states: Bits, betas: Floats, steps: int, streams: Streams) -> Floats:
-        words, units, gains = packed(states, self.model.visible), self.tables.bounds[2], np.empty(betas.shape)
+        words, units, potentials = _packed(states, self.model.visible), self.tables.bounds[2], np.empty(betas.shape)
         sums, scratch = aligned((units,), np.int32), np.empty(2 * words.shape[1] + units + 2, dtype=np.int64)
-        run_chains(self.tables, words, np.ascontiguousarray(betas), steps, (*streams,), sums, scratch, gains)
-        states[:] = unpacked(words, self.model.visible, self.model.hidden)
-        return gains
+        run_chains(self.tables, words, np.ascontiguousarray(betas), steps, (*streams,), sums, scratch, potentials)
+        states[:] = _unpacked(words, self.model.visible, self.model.hidden)
+        return potentials
 
-    def exact_gain(self, states: Bits, reported: Floats) -> Floats:
+    def exact_potential(self, states: Bits, reported: Floats) -> Floats:
         model, bits = self.model, states.astype(np.float64)
         visible, hidden = bits[:, : model.visible], bits[:, model.visible :]
         pairs: Floats = ((visible @ model.weights + model.hidden_bias) * hidden).sum(axis=1)
         return pairs + visible @ model.visible_bias - bits @ self.fields
 
-    def own(self, units: Floats) -> Floats:
+    def own_entries(self, units: Floats) -> Floats:
         return units
 
     def visible(self, states: Bits, rng: np.random.Generator) -> Bits:
@@ -79,3 +86,92 @@ class BlockPath:
         """Return the model stored as the kernel should read it, and whether its weights get 16 bits."""
         model = stored(self.model, as_sparse=self._is_sparse)
         return model, suits_short_rows(model)
+
+
+def stored(model: RBM, *, as_sparse: bool) -> RBM:
+    if sparse.issparse(model.weights) == as_sparse:
+        return model
+    weights = sparse.csc_array(model.weights) if as_sparse else model.dense_weights()
+    return RBM(weights, model.visible_bias, model.hidden_bias, model.offset)
+
+
+def _padded(count: int) -> int:
+    return -(-count // WORD) * WORD
+
+
+def _spaced(values: NDArray[Any], visible: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Pad each layer of shape (..., visible + hidden) to whole words."""
+    split, hidden = _padded(visible), values.shape[-1] - visible
+    result = aligned((*values.shape[:-1], split + _padded(hidden)), dtype)
+    result[..., :visible], result[..., split : split + hidden] = values[..., :visible], values[..., visible:]
+    return result
+
+
+def _packed(states: Bits, visible: int) -> Ints:
+    return np.packbits(_spaced(states, visible, np.uint8), axis=-1, bitorder="little").view(np.int64)
+
+
+def _unpacked(words: Ints, visible: int, hidden: int) -> Bits:
+    bits, split = np.unpackbits(words.view(np.uint8), axis=-1, bitorder="little"), _padded(visible)
+    return np.hstack([bits[:, :visible], bits[:, split : split + hidden]])
+
+
+def _layer_sums(weights: Any) -> Floats:
+    """Return the sum of each unit's weights, shape (visible + hidden,)."""
+    return np.concatenate([weights.sum(axis=1), weights.sum(axis=0)])
+
+
+def _rounding_step(model: RBM, slopes: Floats, short: bool) -> float:
+    """Return the finest step at which every sum fits 32 bits and, if `short`, every weight 16."""
+    reach = float((_layer_sums(abs(model.weights)) + np.abs(slopes)).max(initial=0.0))
+    return max(reach / 2.0**30, short * model.max_weight / _SHORT_STEPS, 2.0**-40)
+
+
+def suits_short_rows(model: RBM) -> bool:
+    is_dense = isinstance(model.weights, np.ndarray)
+    return is_dense and model.max_weight / _SHORT_STEPS * math.sqrt(model.visible * model.hidden / 12) <= _SHORT_ERROR
+
+
+def _build_tables(model: RBM, fields: Floats, step: float, *, annealed: bool) -> Tables:
+    """Round the weights to integers, and bound how far that moves each input. Biases are `fields` at beta = 0."""
+    visible = model.visible
+    weights: Any = model.weights
+    slopes = np.concatenate([model.visible_bias, model.hidden_bias]) - fields
+    integers, shifts = np.rint(weights / step), np.rint(slopes / step)
+    errors = weights - integers * step
+    # The worst state has just the errors of one sign on.
+    doubt = (_layer_sums(abs(errors)) + np.abs(_layer_sums(errors))) / 2 + np.abs(slopes - shifts * step)
+    doubt += 2.0**-21 * (_layer_sums(abs(weights)) + np.abs(slopes) + np.abs(fields)) + _EXP_ERROR
+    with np.errstate(over="ignore"):
+        slack, floors = _spaced(np.exp(doubt), visible, np.float32), _spaced(-fields / math.log(2), visible, np.float32)
+
+    split, width = _padded(visible), _padded(model.hidden)
+    is_dense = isinstance(weights, np.ndarray)
+    is_short = model.max_weight / step < 32767
+    rows = aligned((2, split * width * is_dense), np.int16 if is_short else np.int32)
+    graph = sparse.csr_array((split + width, split + width))
+    if is_dense:
+        rows[0].reshape(split, width)[:visible, : model.hidden] = integers
+        rows[1].reshape(width, split)[: model.hidden, :visible] = integers.T
+    else:
+        edges = sparse.coo_array(weights)
+        half = sparse.coo_array((edges.data, (edges.row, edges.col + split)), shape=graph.shape)
+        graph = sparse.csr_array(half + half.T)
+    return Tables(
+        bounds=(0, split, split + width),
+        real=_packed(np.ones(len(slopes), dtype=np.uint8), visible),
+        step=step,
+        fields=_spaced(fields, visible, np.float64),
+        slopes=_spaced(slopes, visible, np.float64),
+        floors=floors,
+        shifts=_spaced(shifts, visible, np.int32),
+        slack=slack,
+        dense=read_only(weights if isinstance(weights, np.ndarray) else np.zeros((0, 0))),
+        short_rows=rows.ravel() if is_short else np.zeros(0, dtype=np.int16),
+        long_rows=np.zeros(0, dtype=np.int32) if is_short else rows.ravel(),
+        starts=graph.indptr.astype(np.int64),
+        neighbours=graph.indices.astype(np.int32),
+        values=graph.data,
+        rounded=np.rint(graph.data / step).astype(np.int32),
+        annealed=annealed,
+    )

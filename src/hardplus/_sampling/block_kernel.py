@@ -8,7 +8,7 @@ The inputs are sums of integers, which never drift, so a step only adds the rows
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -16,16 +16,54 @@ from numba.core import cgutils, types
 from numpy.typing import NDArray
 
 from hardplus._core.arrays import Floats, Ints
-from hardplus._sampling.lanes import F32, I16, I32, I64, Lanes, Slot, compiled, generated, inlined, pair_of, unpacked
-from hardplus._sampling.philox import philox, random_words
-from hardplus._sampling.tables import WORD, Tables
+from hardplus._sampling.simd import (
+    F32,
+    I16,
+    I32,
+    I64,
+    Variable,
+    Vector,
+    compiled,
+    generated,
+    inlined,
+    pair_of,
+    philox,
+    random_words,
+    wrapped,
+)
 
 Sums = NDArray[np.int32]
 
+WORD = 64
 _ROUNDER = 1.5 * 2.0**23
 _TAYLOR = tuple(math.log(2) ** power / math.factorial(power) for power in range(5))
 # Slots from here on give a unit the bits that follow its first 16.
 _FINE_SLOTS = 1 << 31
+
+
+class Tables(NamedTuple):
+    """Units are numbered visible first, with each layer padded to whole words.
+
+    At inverse temperature beta, a unit's input is fields + beta * (slopes + the weights of its active neighbours).
+    The weights are in `dense` and one kind of rows, or else in the four arrays of a sparse matrix over all units.
+    """
+
+    bounds: tuple[int, int, int]  # where each layer begins, and the second ends
+    real: Ints  # (words,): the bits that are units and not padding
+    step: float  # what one integer is worth
+    fields: Floats
+    slopes: Floats
+    floors: NDArray[np.float32]  # -fields / ln 2
+    shifts: NDArray[np.int32]  # slopes / step
+    slack: NDArray[np.float32]  # the factor by which the fast path's odds can be off
+    dense: Floats  # (visible, hidden)
+    short_rows: NDArray[np.int16]  # each visible unit's row, then each hidden unit's
+    long_rows: NDArray[np.int32]
+    starts: Ints
+    neighbours: NDArray[np.int32]
+    values: Floats
+    rounded: NDArray[np.int32]
+    annealed: bool  # whether the kernel tracks the potential
 
 
 @generated
@@ -39,14 +77,14 @@ def _count_bits(_context: Any, word: Any) -> Any:
 
 
 @generated
-def _decide(
+def _draw_quickly(
     _context: Any, sums: Any, floors: Any, slack: Any, scale: Any, first: Any, key: Any, chain: Any, clock: Any
 ) -> Any:
     """Return two masks over the 64 units from `first`: those that surely turn on, and those in doubt."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums, floors, slack, scale, first, key, chain, clock = unpacked(context, builder, signature, arguments)
-        slots = (first >> 3).repeat(8) + Lanes(builder, ir.VectorType(I64, 8)(list(range(8))))
+        sums, floors, slack, scale, first, key, chain, clock = wrapped(context, builder, signature, arguments)
+        slots = (first >> 3).repeat(8) + Vector(builder, ir.VectorType(I64, 8)(list(range(8))))
         low, high = philox(key.repeat(8), slots, chain.repeat(8), clock.repeat(8))
         interleaved = low.pick([lane + half for lane in range(8) for half in (0, 8)], high)
         draws = interleaved.view(I16, WORD).convert("uitofp", F32)
@@ -70,12 +108,12 @@ def _add_rows(_context: Any, sums: Any, at: Any, rows: Any, column: Any, starts:
     """Add to 64 sums from `at` the rows that begin at starts[:ons], and subtract those that begin at starts[offs:]."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        sums, at, rows, column, starts, ons, offs = unpacked(context, builder, signature, arguments)
+        sums, at, rows, column, starts, ons, offs = wrapped(context, builder, signature, arguments)
         end = context.make_array(signature.args[4])(context, builder, arguments[4]).nitems
-        tile = Slot(sums.load(at, WORD))
-        for first, stop, join in ((I64(0), ons.value, Lanes.__add__), (offs.value, end, Lanes.__sub__)):
+        tile = Variable(sums.load(at, WORD))
+        for first, stop, join in ((I64(0), ons.value, Vector.__add__), (offs.value, end, Vector.__sub__)):
             with cgutils.for_range(builder, stop, start=first) as loop:
-                start = starts.load(Lanes(builder, loop.index), 1).view(I64, None)
+                start = starts.load(Vector(builder, loop.index), 1).view(I64, None)
                 tile.set(join(tile.get(), rows.load(start + column, WORD).convert("sext", I32)))
         sums.store(at, tile.get())
 
@@ -83,9 +121,9 @@ def _add_rows(_context: Any, sums: Any, at: Any, rows: Any, column: Any, starts:
 
 
 @inlined
-def _settle(tables: Tables, state: Ints, unit: int, beta: float, key: int, chain: int, clock: int) -> bool:
+def _draw_exactly(tables: Tables, state: Ints, unit: int, beta: float, key: int, chain: int, clock: int) -> bool:
     """Draw one unit from its float64 input and 69 random bits."""
-    total, split = tables.pulls[unit], tables.bounds[1]
+    total, split = tables.slopes[unit], tables.bounds[1]
     if tables.dense.size:
         other = 1 if unit < split else 0
         for word in range(tables.bounds[other] // WORD, tables.bounds[other + 1] // WORD):
@@ -105,7 +143,7 @@ def _settle(tables: Tables, state: Ints, unit: int, beta: float, key: int, chain
 
 
 @inlined
-def _spread(tables: Tables, layer: int, old: Ints, new: Ints, sums: Sums, starts: Ints, afresh: Any) -> None:
+def _update_sums(tables: Tables, layer: int, old: Ints, new: Ints, sums: Sums, starts: Ints, afresh: Any) -> None:
     """Bring the other layer's sums from this layer's old bits to its new ones, or else build them from nothing."""
     first, stop = tables.bounds[layer], tables.bounds[layer + 1]
     at, width = tables.bounds[1 - layer], tables.bounds[2] - (stop - first)
@@ -149,24 +187,26 @@ def _sum_over(bits: int, values: Sums, word: int) -> int:
 def _step(
     tables: Tables, layer: int, state: Ints, sums: Sums, scratch: Ints, beta: float, key: int, chain: int, clock: int
 ) -> int:
-    """Draw one layer given the other. Return the change in the rounded gain, in units of `tables.step`."""
+    """Draw one layer given the other. Return the change in the rounded potential, in units of `tables.step`."""
     new, doubts, starts = scratch[: len(state)], scratch[len(state) : 2 * len(state)], scratch[2 * len(state) :]
     first, stop = tables.bounds[layer] // WORD, tables.bounds[layer + 1] // WORD
     scale = np.float32(-beta * tables.step / math.log(2))
     for word in range(first, stop):
-        new[word], doubts[word] = _decide(sums, tables.floors, tables.slack, scale, word * WORD, key, chain, clock)
+        new[word], doubts[word] = _draw_quickly(
+            sums, tables.floors, tables.slack, scale, word * WORD, key, chain, clock
+        )
     active = changes = rise = 0
     for word in range(first, stop):
         bits, doubt = new[word] & tables.real[word], doubts[word] & tables.real[word]
         while doubt:
             bit = _lowest_bit(doubt)
             doubt &= doubt - 1
-            bits |= np.int64(_settle(tables, state, word * WORD + bit, beta, key, chain, clock)) << bit
+            bits |= np.int64(_draw_exactly(tables, state, word * WORD + bit, beta, key, chain, clock)) << bit
         new[word] = bits
         active += _count_bits(bits)
         changes += _count_bits(bits ^ state[word])
     if changes:
-        _spread(tables, layer, state, new, sums, starts, active < changes)
+        _update_sums(tables, layer, state, new, sums, starts, active < changes)
     for word in range(first, stop):
         if tables.annealed:
             rise += _sum_over(new[word] & ~state[word], sums, word) - _sum_over(state[word] & ~new[word], sums, word)
@@ -183,22 +223,22 @@ def run_chains(
     streams: tuple[int, int, int],
     sums: Sums,
     scratch: Ints,
-    gains: Floats,
+    potentials: Floats,
 ) -> None:
     """Draw the hidden and the visible layer in turn. The arguments are those of `Path.advance`, and its result."""
     key, first_chain, clock = streams
     for chain in range(len(states)):
         state = states[chain]
         for layer in range(2):
-            _spread(tables, layer, state, state, sums, scratch[2 * len(state) :], np.bool_(True))
-        gain = 0
+            _update_sums(tables, layer, state, state, sums, scratch[2 * len(state) :], np.bool_(True))
+        potential = 0
         for word in range(len(state)):
-            gain += _sum_over(state[word], tables.shifts if word * WORD < tables.bounds[1] else sums, word)
+            potential += _sum_over(state[word], tables.shifts if word * WORD < tables.bounds[1] else sums, word)
         for segment in range(len(betas) - 1):
             total, begin, end = 0.0, betas[segment, chain], betas[segment + 1, chain]
             for step in range(steps):
-                total += gain
+                total += potential
                 beta, now = begin + (end - begin) * ((step + 1) / steps), clock + segment * steps + step
-                gain += _step(tables, 1 - step % 2, state, sums, scratch, beta, key, first_chain + chain, now)
-            gains[1 + segment, chain] = total * tables.step
-        gains[0, chain] = gain * tables.step
+                potential += _step(tables, 1 - step % 2, state, sums, scratch, beta, key, first_chain + chain, now)
+            potentials[1 + segment, chain] = total * tables.step
+        potentials[0, chain] = potential * tables.step

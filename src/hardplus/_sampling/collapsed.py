@@ -12,9 +12,8 @@ from scipy import sparse
 
 from hardplus._core.arrays import Bits, Floats
 from hardplus._model import RBM
-from hardplus._sampling.collapsed_kernel import LANES, MAX_FLIPS, SATURATION, Scratch, Summed, run_chains
-from hardplus._sampling.paths import Streams, independent_bits
-from hardplus._sampling.tables import aligned
+from hardplus._sampling.collapsed_kernel import LANES, MAX_FLIPS, SATURATION, Scratch, Tables, run_chains
+from hardplus._sampling.paths import Streams, aligned, independent_bits
 from hardplus._support.numerics import softplus
 
 # For each unit that a proposal touches.
@@ -31,7 +30,7 @@ class CollapsedPath:
     on_hidden: bool = False
     annealed: bool = False
 
-    least_group = 1
+    min_group = 1
 
     @property
     def moves(self) -> str:
@@ -50,17 +49,17 @@ class CollapsedPath:
         return type(self), (self.model, self.fields, self.on_hidden, self.annealed)
 
     def advance(self, states: Bits, betas: Floats, steps: int, streams: Streams) -> Floats:
-        summed, gains = self._summed, np.zeros(betas.shape)
-        inputs, trial = aligned((2, len(summed.bias)), np.float64)
+        tables, potentials = self._tables, np.zeros(betas.shape)
+        inputs, trial = aligned((2, len(tables.bias)), np.float64)
         flips, order, places = (np.empty(size, dtype=np.int64) for size in (MAX_FLIPS, self.sweep, self.sweep))
         scratch = Scratch(inputs, trial, flips, order, places)
-        run_chains(summed, states, np.ascontiguousarray(betas), steps, (*streams,), scratch, gains)
-        return gains
+        run_chains(tables, states, np.ascontiguousarray(betas), steps, (*streams,), scratch, potentials)
+        return potentials
 
-    def exact_gain(self, states: Bits, reported: Floats) -> Floats:
+    def exact_potential(self, states: Bits, reported: Floats) -> Floats:
         return reported
 
-    def own(self, units: Floats) -> Floats:
+    def own_entries(self, units: Floats) -> Floats:
         return units[self.model.visible :] if self.on_hidden else units[: self.model.visible]
 
     def visible(self, states: Bits, rng: np.random.Generator) -> Bits:
@@ -78,18 +77,18 @@ class CollapsedPath:
         return model.weights, model.visible_bias, model.hidden_bias
 
     @cached_property
-    def _is_mild(self) -> bool:
+    def _can_exponentiate(self) -> bool:
         weights, _, bias = self._sides
         return bool(np.all(abs(weights).sum(axis=0) + np.abs(bias) < _LARGEST_EXPONENT))
 
     @cached_property
     def _costs(self) -> tuple[float, float]:
         """The seconds for a flip with dense weights, and with sparse ones."""
-        dense = (_MULTIPLYING_SECONDS if self._is_mild else _ADDING_SECONDS) * len(self._sides[2])
+        dense = (_MULTIPLYING_SECONDS if self._can_exponentiate else _ADDING_SECONDS) * len(self._sides[2])
         return dense, _SPARSE_SECONDS * self.model._nonzero_weights / self.sweep
 
     @cached_property
-    def _summed(self) -> Summed:
+    def _tables(self) -> Tables:
         weights, linear, bias = self._sides
         padded_bias = np.concatenate([bias, np.full(-len(bias) % LANES, -2 * SATURATION)])
         is_dense = self._costs[0] < self._costs[1]
@@ -97,17 +96,17 @@ class CollapsedPath:
         if is_dense:
             rows[1::2, : len(bias)] = weights if isinstance(weights, np.ndarray) else weights.toarray()
             rows[::2] = -rows[1::2]
-            if self._is_mild:
+            if self._can_exponentiate:
                 rows, padded_bias = np.exp(rows, out=rows), np.exp(padded_bias)
         by_bit = sparse.csr_array(weights.shape if is_dense else weights)
         by_unit = by_bit.tocsc()
-        return Summed(
+        return Tables(
             fields=self.fields.copy(),
-            pulls=linear - self.fields,
+            slopes=linear - self.fields,
             bias=padded_bias,
-            resting=float(np.sum(softplus(bias))),
+            softplus_at_zero=float(np.sum(softplus(bias))),
             rows=rows,
-            exponentiated=is_dense and self._is_mild,
+            exponentiated=is_dense and self._can_exponentiate,
             systematic=self.annealed,
             starts=by_bit.indptr.astype(np.int64),
             units=by_bit.indices.astype(np.int64),

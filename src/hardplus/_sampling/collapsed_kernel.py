@@ -1,6 +1,6 @@
 """The compiled loop of Metropolis moves on one layer, with the other summed out. All in float64.
 
-A move flips one bit, trades a one for a zero, or flips several bits that share units. Each is as likely as its reverse.
+A move flips one bit, swaps a one and a zero, or flips several bits that share units. Each is as likely as its reverse.
 """
 
 import math
@@ -10,8 +10,19 @@ from typing import Any, NamedTuple
 from numba.core import cgutils, types
 
 from hardplus._core.arrays import Bits, Floats, Ints
-from hardplus._sampling.lanes import F64, I16, I64, Lanes, Slot, compiled, generated, inlined, pair_of, unpacked
-from hardplus._sampling.philox import random_words
+from hardplus._sampling.simd import (
+    F64,
+    I16,
+    I64,
+    Variable,
+    Vector,
+    compiled,
+    generated,
+    inlined,
+    pair_of,
+    random_words,
+    wrapped,
+)
 
 LANES = 16
 MAX_FLIPS = 8
@@ -24,17 +35,17 @@ _ROUNDER = 1.5 * 2.0**52
 _TAYLOR = tuple(math.log(2) ** power / math.factorial(power) for power in range(12))
 
 
-class Summed(NamedTuple):
-    """At inverse temperature beta, bits x weigh exp(fields.x + beta gain(x)).
+class Tables(NamedTuple):
+    """At inverse temperature beta, bits x weigh exp(fields.x + beta potential(x)).
 
-    gain(x) = pulls.x + sum_j softplus(bias[j] + x.weights[:, j]). The weights are in `rows`, or else sparse.
+    potential(x) = slopes.x + sum_j softplus(bias[j] + x.weights[:, j]). The weights are in `rows`, or else sparse.
     Where no input can overflow e^y, a chain keeps e^y in place of y. A flip then multiplies, and takes no exponential.
     """
 
     fields: Floats
-    pulls: Floats
+    slopes: Floats
     bias: Floats  # padded to whole vectors with units that are off
-    resting: float  # the sum of softplus with all bits off
+    softplus_at_zero: float  # the sum of softplus with all bits off
     rows: Floats  # (2 bits, padded units): for each bit, what turning it off does, and turning it on
     exponentiated: bool  # whether `bias` and `rows` are
     systematic: bool  # whether single flips take the bits in turn, and other moves are rare
@@ -53,7 +64,7 @@ class Scratch(NamedTuple):
     places: Ints  # the inverse of `order`
 
 
-def _add_input(y: Lanes, hard: Slot, product: Slot) -> None:
+def _add_input(y: Vector, hard: Variable, product: Variable) -> None:
     """Take softplus(y) as max(y, 0) and the factor 1 + e^-|y|."""
     hard.set(hard.get() + y.at_least(0.0))
     size = (y.view(I64, LANES) & (1 << 63) - 1).view(F64, LANES)
@@ -66,7 +77,7 @@ def _add_input(y: Lanes, hard: Slot, product: Slot) -> None:
         product.set(product.get() * (tail + 1.0))
 
 
-def _add_odds(odds: Lanes, hard: Slot, product: Slot) -> None:
+def _add_odds(odds: Vector, hard: Variable, product: Variable) -> None:
     """Take 1 + e^y as a power of two and a factor below 2."""
     bits = (odds + 1.0).view(I64, LANES)
     exponent = ((bits >> 52) | _BITS_OF_TWO_TO_52).view(F64, LANES) - (2.0**52 + 1023)
@@ -74,21 +85,23 @@ def _add_odds(odds: Lanes, hard: Slot, product: Slot) -> None:
     product.set(product.get() * (bits & (1 << 52) - 1 | _BITS_OF_ONE).view(F64, LANES))
 
 
-def _row_applier(join: Callable[[Lanes, Lanes], Lanes], add: Callable[[Lanes, Slot, Slot], None]) -> Callable[..., Any]:
+def _row_applier(
+    join: Callable[[Vector, Vector], Vector], add: Callable[[Vector, Variable, Variable], None]
+) -> Callable[..., Any]:
     @generated
     def apply(_context: Any, source: Any, row: Any, result: Any, first: Any, stop: Any) -> Any:
         """Join source and row into result, from `first` to `stop`. Softplus adds up to hard + ln(product) there."""
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            source, row, result, first, stop = unpacked(context, builder, signature, arguments)
-            zeros = Lanes(builder, F64(0.0)).repeat(LANES)
-            hard, product = Slot(zeros), Slot(zeros + 1.0)
+            source, row, result, first, stop = wrapped(context, builder, signature, arguments)
+            zeros = Vector(builder, F64(0.0)).repeat(LANES)
+            hard, product = Variable(zeros), Variable(zeros + 1.0)
             with cgutils.for_range_slice(builder, first.value, stop.value, I64(LANES)) as (index, _):
-                at = Lanes(builder, index)
+                at = Vector(builder, index)
                 joined = join(source.load(at, LANES), row.load(at, LANES))
                 result.store(at, joined)
                 add(joined, hard, product)
-            totals = hard.get().fold(Lanes.__add__), product.get().fold(Lanes.__mul__)
+            totals = hard.get().fold(Vector.__add__), product.get().fold(Vector.__mul__)
             return context.make_tuple(builder, signature.return_type, [total.value for total in totals])
 
         return pair_of(types.float64)(source, row, result, types.int64, types.int64), generate
@@ -96,7 +109,7 @@ def _row_applier(join: Callable[[Lanes, Lanes], Lanes], add: Callable[[Lanes, Sl
     return apply
 
 
-_add_row, _multiply_row = _row_applier(Lanes.__add__, _add_input), _row_applier(Lanes.__mul__, _add_odds)
+_add_row, _multiply_row = _row_applier(Vector.__add__, _add_input), _row_applier(Vector.__mul__, _add_odds)
 
 
 @inlined
@@ -105,7 +118,7 @@ def _softplus(y: float) -> float:
 
 
 @inlined
-def _flip(model: Summed, bit: int, on: int, source: Floats, result: Floats, soft: float) -> float:
+def _flip(model: Tables, bit: int, on: int, source: Floats, result: Floats, soft: float) -> float:
     """Put a flip's effect on the inputs into `result`, and return their sum of softplus, which was `soft`.
 
     With sparse weights, `result` must begin as a copy of `source`.
@@ -132,20 +145,20 @@ def _pick(word: int, count: int) -> int:
 
 
 @inlined
-def _propose(model: Summed, scratch: Scratch, ones: int, dice: int, word: int, streams: tuple[int, int, int]) -> int:
-    """Fill in `scratch.flips` and return their number: one for half of the dice, a trade for an eighth."""
-    bits, flips = len(model.pulls), scratch.flips
-    if model.systematic and dice >> 9:
+def _propose(model: Tables, scratch: Scratch, ones: int, choice: int, word: int, streams: tuple[int, int, int]) -> int:
+    """Fill in `scratch.flips` and return their number: one with probability 1/2, a swap with 1/8."""
+    bits, flips = len(model.slopes), scratch.flips
+    if model.systematic and choice >> 9:
         flips[0] = abs(streams[2]) % bits
         return 1
-    if dice & 7 == 4 and 0 < ones < bits:
+    if choice & 7 == 4 and 0 < ones < bits:
         flips[0], flips[1] = scratch.order[_pick(word, ones)], scratch.order[ones + _pick(word >> 32, bits - ones)]
         return 2
-    if dice & 7 == 4:
+    if choice & 7 == 4:
         return 0
     flips[0], count = _pick(word, bits), 1
     # Two flips or more, with each further one half as likely.
-    while dice & 7 > 4 and count < MAX_FLIPS and (count == 1 or dice >> (count + 1) & 1):
+    while choice & 7 > 4 and count < MAX_FLIPS and (count == 1 or choice >> (count + 1) & 1):
         word, _ = random_words(streams[0], count, streams[1], streams[2])
         first, stop = model.starts[flips[count - 1]], model.starts[flips[count - 1] + 1]
         if first == stop:
@@ -159,7 +172,7 @@ def _propose(model: Summed, scratch: Scratch, ones: int, dice: int, word: int, s
 
 
 @inlined
-def _cross_over(scratch: Scratch, bit: int, ones: int) -> int:
+def _reorder(scratch: Scratch, bit: int, ones: int) -> int:
     """Move a bit to the other part of `order`, and return the new number of ones."""
     place = scratch.places[bit]
     edge = ones - 1 if place < ones else ones
@@ -171,53 +184,53 @@ def _cross_over(scratch: Scratch, bit: int, ones: int) -> int:
 
 @compiled
 def run_chains(
-    model: Summed,
+    model: Tables,
     states: Bits,
     betas: Floats,
     steps: int,
     streams: tuple[int, int, int],
     scratch: Scratch,
-    gains: Floats,
+    potentials: Floats,
 ) -> None:
     """Make one proposal a step. The arguments are those of `Path.advance`, and its result."""
     key, first_chain, clock = streams
     inputs, trial = scratch.inputs, scratch.trial
     for chain in range(len(states)):
-        state, ones, linear, soft = states[chain], 0, 0.0, model.resting
+        state, ones, linear, soft = states[chain], 0, 0.0, model.softplus_at_zero
         for unit in range(len(inputs)):
             inputs[unit] = model.bias[unit]
         for bit in range(len(state)):
             scratch.order[bit] = scratch.places[bit] = bit
             if state[bit]:
-                ones = _cross_over(scratch, bit, ones)
-                linear, soft = linear + model.pulls[bit], _flip(model, bit, state[bit], inputs, inputs, soft)
+                ones = _reorder(scratch, bit, ones)
+                linear, soft = linear + model.slopes[bit], _flip(model, bit, state[bit], inputs, inputs, soft)
         for unit in range(len(inputs)):
             trial[unit] = inputs[unit]
 
         segment, done = 0, 0
         for step in range(steps * (len(betas) - 1)):
             segment, done = (segment + 1, 1) if done == steps else (segment, done + 1)
-            gains[1 + segment, chain] += linear + soft
+            potentials[1 + segment, chain] += linear + soft
             beta = betas[segment, chain] + (betas[segment + 1, chain] - betas[segment, chain]) * (done / steps)
             low, high = random_words(key, 0, first_chain + chain, clock + step)
             count = _propose(model, scratch, ones, low >> 53 & 0x7FF, high, (key, first_chain + chain, clock + step))
-            field, pull, proposed = 0.0, 0.0, soft
+            field, slope, proposed = 0.0, 0.0, soft
             for flip in range(count):
                 bit = scratch.flips[flip]
                 state[bit] ^= 1
                 sign = 2.0 * state[bit] - 1.0
-                field, pull = field + sign * model.fields[bit], pull + sign * model.pulls[bit]
+                field, slope = field + sign * model.fields[bit], slope + sign * model.slopes[bit]
                 proposed = _flip(model, bit, state[bit], trial if flip else inputs, trial, proposed)
-            ratio = field + beta * (pull + (proposed - soft))
+            ratio = field + beta * (slope + (proposed - soft))
             accepted = ratio >= 0 or ((low & (1 << 53) - 1) + 0.5) * 2.0**-53 < math.exp(ratio)
             if accepted and count:
-                linear, soft, inputs, trial = linear + pull, proposed, trial, inputs
+                linear, soft, inputs, trial = linear + slope, proposed, trial, inputs
             for flip in range(count):
                 bit = scratch.flips[flip]
                 if accepted:
-                    ones = _cross_over(scratch, bit, ones)
+                    ones = _reorder(scratch, bit, ones)
                 else:
                     state[bit] ^= 1
                 for entry in range(model.starts[bit], model.starts[bit + 1]):
                     trial[model.units[entry]] = inputs[model.units[entry]]
-        gains[0, chain] = linear + soft
+        potentials[0, chain] = linear + soft

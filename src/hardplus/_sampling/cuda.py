@@ -12,10 +12,9 @@ from hardplus._core.arrays import Bits, Floats
 from hardplus._core.errors import LimitError
 from hardplus._exact.gpu import GIBBS_CAPABILITY, own_gpu, require_gpu
 from hardplus._model import RBM
-from hardplus._sampling.block import BlockPath
+from hardplus._sampling.block import BlockPath, stored, suits_short_rows
+from hardplus._sampling.block_kernel import Tables
 from hardplus._sampling.paths import Path, Streams
-from hardplus._sampling.preparing import stored
-from hardplus._sampling.tables import Tables, suits_short_rows
 
 # As in block.cu.
 _SIDE, _BLOCK_THREADS, _BLOCK_CHAINS, _BLOCK_UNITS = 16, 128, 128, 64
@@ -27,7 +26,7 @@ _uploads: "WeakKeyDictionary[CudaPath, list[tuple[Any, ...]]]" = WeakKeyDictiona
 @dataclass(frozen=True, eq=False)
 class CudaPath(BlockPath):
     moves = "block Gibbs, on a GPU"
-    least_group = 16384
+    min_group = 16384
 
     @cached_property
     def cost(self) -> float:
@@ -52,17 +51,26 @@ class CudaPath(BlockPath):
             bits = cupy.zeros((chains, width), np.uint8)
             bits[:count, : part.shape[1]] = part
             layers.append(_tiled(bits))
-        gains = cupy.zeros(chains, np.int64)
+        potentials = cupy.zeros(chains, np.int64)
 
         def launch(layer: int, depth: int, progress: float, clock: int) -> None:
             shape = map(np.int32, (depth, widths[layer], sizes[layer], tables.bounds[layer], self.annealed))
             numbers = np.float64(tables.step), np.float64(progress)
             counters = np.int64(streams.key), np.uint32(streams.chain), np.int64(clock)
-            arguments = layers[1 - layer], layers[layer], *operands[layer], ends, gains, *shape, *numbers, *counters
+            arguments = (
+                layers[1 - layer],
+                layers[layer],
+                *operands[layer],
+                ends,
+                potentials,
+                *shape,
+                *numbers,
+                *counters,
+            )
             _kernel(cupy)((chains // _BLOCK_CHAINS * (widths[layer] // _BLOCK_UNITS),), (_BLOCK_THREADS,), arguments)
 
         if self.annealed:
-            # The gain at the start. Only the hidden layer's sums take in the weights, so that they count once.
+            # The potential at the start. Only the hidden layer's sums take in the weights, so that they count once.
             launch(0, 0, 0.0, 0)
             launch(1, widths[0], 0.0, 0)
         results = np.zeros(betas.shape)
@@ -70,10 +78,10 @@ class CudaPath(BlockPath):
             ends[:count], totals = cupy.asarray(betas[segment : segment + 2].T.copy()), cupy.zeros(chains, np.float64)
             for step in range(steps):
                 if self.annealed:
-                    totals += gains
+                    totals += potentials
                 launch(1 - step % 2, widths[step % 2], (step + 1) / steps, streams.clock + segment * steps + step)
             results[1 + segment] = totals.get()[:count]
-        results[0] = gains.get()[:count]
+        results[0] = potentials.get()[:count]
         for part, tiles in zip(parts, layers, strict=True):
             part[:] = tiles.transpose(0, 2, 1, 3).reshape(chains, -1)[:count, : part.shape[1]]
         states[:] = whole.get()
@@ -112,4 +120,4 @@ def _operands(tables: Tables, layer: int) -> tuple[Any, ...]:
     planes = np.stack([_tiled(rounded - (high << 8)), _tiled(high)], axis=1).astype(np.int8)
     exact, weights = tables.dense.T if layer else tables.dense, np.zeros(rounded.shape)
     weights[: exact.shape[0], : exact.shape[1]] = exact
-    return planes, weights, tables.shifts, tables.floors, tables.slack, tables.fields, tables.pulls
+    return planes, weights, tables.shifts, tables.floors, tables.slack, tables.fields, tables.slopes

@@ -1,10 +1,16 @@
 """What every sampler moves along: a line of distributions from independent bits to the model."""
 
-from typing import NamedTuple, Protocol
+import math
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from hardplus._core.arrays import Bits, Floats
+from hardplus._exact.executors import Executor
+
+_LONGEST_CALL = 0.2
 
 
 class Streams(NamedTuple):
@@ -20,9 +26,9 @@ class Streams(NamedTuple):
 
 
 class Path(Protocol):
-    """At inverse temperature beta a state s weighs exp(fields.s + beta gain(s)), and at beta = 1 that is the model.
+    """At inverse temperature beta a state s weighs exp(fields.s + beta potential(s)).
 
-    The model's offset is left out.
+    At beta = 1 that is the model. The model's offset is left out.
     """
 
     @property
@@ -42,21 +48,21 @@ class Path(Protocol):
         """The seconds that one core takes for a step, guessed from the model alone so that a seed decides a run."""
 
     @property
-    def least_group(self) -> int:
+    def min_group(self) -> int:
         """The fewest chains worth a call of `advance`."""
 
     def advance(self, states: Bits, betas: Floats, steps: int, streams: Streams) -> Floats:
         """Move states, shape (chains, bits), in place, taking `steps` from each row of `betas` to the next.
 
-        `betas` has shape (segments + 1, chains), and so has the result: the gains at the end, then for each segment the
-        sum of the gains before each step. Beta changes just before a step. With `steps` even, the process read
+        `betas` has shape (segments + 1, chains), and so has the result: the potentials at the end, then for each
+        segment their sum before each step. Beta changes just before a step. With `steps` even, the process read
         backwards is that of the reversed betas and the negated clock.
         """
 
-    def exact_gain(self, states: Bits, reported: Floats) -> Floats:
-        """Return the model's own gain, where `advance` reported that of rounded weights."""
+    def exact_potential(self, states: Bits, reported: Floats) -> Floats:
+        """Return the model's own potential, where `advance` reported that of rounded weights."""
 
-    def own(self, units: Floats) -> Floats:
+    def own_entries(self, units: Floats) -> Floats:
         """Return the entries of shape (visible + hidden,) that stand for the bits of a state."""
 
     def visible(self, states: Bits, rng: np.random.Generator) -> Bits:
@@ -68,13 +74,34 @@ def independent_bits(inputs: Floats, count: int, rng: np.random.Generator) -> Bi
     return (rng.logistic(size=(count, inputs.shape[-1])) < inputs).view(np.uint8)
 
 
-def first_states(path: Path, chains: int, peak: Floats, rng: np.random.Generator) -> Bits:
-    """Return random states, but every eighth near a peak: chains from noise can all fall into one wrong valley."""
-    states = independent_bits(path.fields, chains, rng)
-    states[1::8] = independent_bits(path.own(peak), len(states[1::8]), rng)
-    return states
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Return zeros that begin on a cache line."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, dtype=np.uint8)
+    skip = -memory.ctypes.data % 64
+    return memory[skip : skip + size].view(dtype).reshape(shape)
 
 
-def starting_log_z(path: Path) -> float:
-    with np.errstate(under="ignore"):
-        return float(np.logaddexp(0, path.fields).sum())
+def groups(path: Path, chains: int, steps: int, executor: Executor) -> list[slice]:
+    """Cut the chains into pieces of work. A chain's result does not depend on the piece that it is in."""
+    seconds = max(steps, 1) * path.cost
+    shared = max(-(-chains // executor.cores), int(executor.batch_seconds / 10 / seconds))
+    size = max(path.min_group, min(shared, int(10 * executor.batch_seconds / seconds)))
+    return [slice(first, first + size) for first in range(0, chains, size)]
+
+
+def advance_all(path: Path, states: Bits, betas: Floats, steps: int, streams: Streams, executor: Executor) -> Floats:
+    """Move states in place, on this machine, each at its own fixed beta. Return their potentials."""
+    potentials, ends = np.empty(len(states)), np.stack([betas, betas])
+    # Short calls, since a kernel cannot be interrupted.
+    longest = 2 * max(1, int(_LONGEST_CALL / path.cost / path.min_group / 2))
+
+    def run(done: int, group: slice) -> None:
+        own = Streams(streams.key, streams.chain + group.start, streams.clock + done)
+        potentials[group] = path.advance(states[group], ends[:, group], min(longest, steps - done), own)[0]
+
+    pieces = groups(path, len(states), min(longest, steps), executor)
+    for done in range(0, steps, longest):
+        job = partial(run, done)
+        list(executor.map(job, pieces) if len(pieces) > 1 and path.min_group == 1 else map(job, pieces))
+    return potentials

@@ -13,61 +13,60 @@ import numpy as np
 from hardplus._core.arrays import Floats, numbered_states
 from hardplus._core.errors import LimitError
 from hardplus._exact.logs import sigmoid
-from hardplus._exact.part import Part
-from hardplus._exact.partials import Partial
-from hardplus._exact.route import Request, Route
+from hardplus._exact.route import PartialSum, Requirements, Route
+from hardplus._exact.submodel import Submodel
 from hardplus._support.numerics import softplus
 
 _MAX_UNITS = 62
 _UNITS_A_TASK, _UNITS_A_ROW = 12, 6
 _BATCH_ENTRIES = 1 << 17
 _CLIMBS, _CLIMB_STEPS = 256, 30
-_TILTS = 3
+_DUAL_STEPS = 3
 _TOLERANCE = 1e-11
 # A guess: trained models take a few times less, and those with very small weights can take far more.
 _SECONDS_AN_ENTRY, _ENTRIES_A_NODE, _LEAST_SECONDS = 5e-9, 400, 0.05
 
 # Boxes have shape (count, 3, hidden): the low ends, the high ends, and the multipliers.
-_LOW, _HIGH, _TILT = range(3)
+_LOW, _HIGH, _MULTIPLIER = range(3)
 
 
-def search_route(part: Part, request: Request) -> Route | None:
-    if request.query != "mode" or not 0 < part.hidden < min(part.visible, _MAX_UNITS):
+def branch_and_bound_route(model: Submodel, needs: Requirements) -> Route | None:
+    if needs.query != "mode" or not 0 < model.hidden < min(model.visible, _MAX_UNITS):
         return None
-    task_bits = max(0, part.hidden - _UNITS_A_TASK)
+    task_bits = max(0, model.hidden - _UNITS_A_TASK)
     return Route(
         "enumerate",
-        f"a pruned search of the 2^{part.hidden} states of the hidden layer x {part.visible} units",
-        math.log10(_LEAST_SECONDS + 2**part.hidden * (part.visible + _ENTRIES_A_NODE) * _SECONDS_AN_ENTRY),
-        partial(_Search, part, task_bits, request.time_limit),
+        f"a pruned search of the 2^{model.hidden} states of the hidden layer x {model.visible} units",
+        math.log10(_LEAST_SECONDS + 2**model.hidden * (model.visible + _ENTRIES_A_NODE) * _SECONDS_AN_ENTRY),
+        partial(_BranchAndBound, model, task_bits, needs.time_limit),
         tasks=1 << task_bits,
-        states=1 << part.hidden,
+        states=1 << model.hidden,
     )
 
 
-class _Search:
+class _BranchAndBound:
     """A task fixes the signs of some inputs. All tasks start from one good state, so that none depends on another."""
 
-    def __init__(self, part: Part, task_bits: int, time_limit: float) -> None:
-        self._part, self._time_limit, self._started = part, time_limit, time.monotonic()
-        self._weights = part.weights.toarray(order="C")
+    def __init__(self, model: Submodel, task_bits: int, time_limit: float) -> None:
+        self._model, self._time_limit, self._started = model, time_limit, time.monotonic()
+        self._weights = model.weights.toarray(order="C")
         self._sizes = np.abs(self._weights)
-        self._linear, self._bias = part.visible_bias[0], part.hidden_bias[0]
-        self._task_bits, self._free_bits = task_bits, part.hidden - task_bits
+        self._linear, self._bias = model.visible_bias[0], model.hidden_bias[0]
+        self._task_bits, self._free_bits = task_bits, model.hidden - task_bits
         # The search is in plain floats, so its bounds are only this good.
         self._rounding = 2.0**-50 * (self._sizes.sum() + np.abs(self._linear).sum() + np.abs(self._bias).sum())
         ends = [side(self._weights, 0).sum(axis=0) + self._bias for side in (np.minimum, np.maximum)]
-        self._whole = np.stack([ends[0] - self._rounding, ends[1] + self._rounding, np.zeros(part.hidden)])
+        self._whole = np.stack([ends[0] - self._rounding, ends[1] + self._rounding, np.zeros(model.hidden)])
 
-        slopes = np.random.default_rng(0).integers(0, 2, (_CLIMBS, part.hidden)).astype(np.float64)
+        slopes = np.random.default_rng(0).integers(0, 2, (_CLIMBS, model.hidden)).astype(np.float64)
         for _ in range(_CLIMB_STEPS):
             states, inputs, values = self._best_states(slopes)
             slopes = sigmoid(inputs)
         self._start = float(values.max()), states[values.argmax()]
 
-    def mode(self, task: int) -> Partial:
+    def mode(self, task: int) -> PartialSum:
         best, pending = self._start, [self._first_boxes(task)]
-        batch = max(1, _BATCH_ENTRIES // (self._part.visible + self._part.hidden))
+        batch = max(1, _BATCH_ENTRIES // (self._model.visible + self._model.hidden))
         while pending:
             if time.monotonic() - self._started > self._time_limit:
                 raise LimitError(f"the mode was not found in {self._time_limit:g} s; raise it with --time-limit")
@@ -77,22 +76,22 @@ class _Search:
             best, boxes, inputs = self._bound(self._narrowed(boxes[:batch]), best)
             if len(boxes):
                 pending.append(_halves(boxes, inputs))
-        log = self._part.log_weights(best[1][None].astype(np.uint8))[:, 0]
-        return Partial(log, best[1], _TOLERANCE + 2 * self._rounding)
+        log = self._model.log_weights(best[1][None].astype(np.uint8))[:, 0]
+        return PartialSum(log, best[1], _TOLERANCE + 2 * self._rounding)
 
     def _first_boxes(self, task: int) -> Floats:
         """Return the orthants that may hold a better state or, if those are many, one box around them all.
 
         In the orthant of hidden state h, g is at most the best energy with that h, and ln 2 for each unit.
         """
-        signs = numbered_states(task << self._free_bits, (task + 1) << self._free_bits, self._part.hidden)
+        signs = numbered_states(task << self._free_bits, (task + 1) << self._free_bits, self._model.hidden)
         width = 1 << min(self._free_bits, _UNITS_A_ROW)
         rows = signs[::width] @ self._weights.T + self._linear
         columns = (signs[:width] - signs[0]) @ self._weights.T
         # max(r + c, 0) is max(r, -c) + c, which is one pass less.
         scratch, against = np.empty_like(columns), -columns
         energies = np.array([np.maximum(row, against, out=scratch).sum(axis=1) for row in rows]) + columns.sum(axis=1)
-        bounds = energies.ravel() + signs @ self._bias + self._part.hidden * math.log(2)
+        bounds = energies.ravel() + signs @ self._bias + self._model.hidden * math.log(2)
         signs = signs[bounds + self._rounding > self._start[0]]
         if 4 * len(signs) > len(bounds):
             signs = signs[:1, : self._task_bits]
@@ -111,21 +110,25 @@ class _Search:
     def _bound(self, boxes: Floats, best: tuple[float, Floats]) -> tuple[tuple[float, Floats], Floats, Floats]:
         """Return the best state so far, the boxes that may hold a better one, and the inputs at their bounds."""
         inputs = boxes[:, _LOW]
-        for _ in range(_TILTS):
+        for _ in range(_DUAL_STEPS):
             if not len(boxes):
                 break
-            low, high, tilts = boxes.swapaxes(0, 1)
+            low, high, multipliers = boxes.swapaxes(0, 1)
             slopes = _chords(low, high)
-            states, inputs, values = self._best_states(slopes + tilts)
+            states, inputs, values = self._best_states(slopes + multipliers)
             if values.max() > best[0]:
                 best = float(values.max()), states[values.argmax()]
-            outside = inputs - np.where(tilts < 0, high, np.where(tilts > 0, low, np.clip(inputs, low, high)))
+            outside = inputs - np.where(
+                multipliers < 0, high, np.where(multipliers > 0, low, np.clip(inputs, low, high))
+            )
             heights = np.maximum(softplus(low) - slopes * low, softplus(high) - slopes * high)
-            leads = values - best[0] + (heights + slopes * inputs - softplus(inputs) + tilts * outside).sum(axis=1)
+            leads = (
+                values - best[0] + (heights + slopes * inputs - softplus(inputs) + multipliers * outside).sum(axis=1)
+            )
             # Polyak's step, toward a bound no higher than the best state.
             steps = 1.5 * leads / np.maximum((outside**2).sum(axis=1), 1e-30)
-            moved = np.clip(tilts - steps[:, None] * outside, -1, 1)
-            tilts[:] = np.where(moved * tilts < 0, 0, moved)
+            moved = np.clip(multipliers - steps[:, None] * outside, -1, 1)
+            multipliers[:] = np.where(moved * multipliers < 0, 0, moved)
             is_open = leads > _TOLERANCE + self._rounding
             boxes, inputs = boxes[is_open], inputs[is_open]
         return best, boxes, inputs
@@ -143,9 +146,9 @@ class _Search:
         radii = is_free.astype(np.float64) @ self._sizes / 2 + self._rounding
         boxes[small, _LOW] = np.maximum(boxes[small, _LOW], middles - radii)
         boxes[small, _HIGH] = np.minimum(boxes[small, _HIGH], middles + radii)
-        # Where the chords are as good as exact, a tilt could only keep the box open.
+        # Where the chords are as good as exact, a multiplier could only keep the box open.
         is_flat = (high - low) * (boxes[:, _HIGH] - boxes[:, _LOW]) < _TOLERANCE
-        boxes[is_flat.all(axis=1), _TILT] = 0
+        boxes[is_flat.all(axis=1), _MULTIPLIER] = 0
         return boxes[np.all(boxes[:, _LOW] <= boxes[:, _HIGH], axis=1)]
 
 

@@ -1,5 +1,6 @@
-"""The piece of a model that one route works on."""
+"""The units of a model that one route works on, and how a model falls apart into connected components."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -17,10 +18,12 @@ Matrix: TypeAlias = "sparse.csc_array[np.float64]"
 # The widest swing, in nats, that a product may take before its exponent is set aside. float64 allows 708.
 SAFE_SWING = 700.0
 CHUNK_ENTRIES = 1 << 18
+# Where there are many components, the small ones go through one elimination together.
+_MANY_COMPONENTS, _SMALL_COMPONENT = 32, 16
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Submodel:
     """An RBM without an offset. A bias is two floats that add up to it, since given bits may have been added in."""
 
     weights: Matrix  # (visible, hidden)
@@ -28,7 +31,7 @@ class Part:
     hidden_bias: Floats  # (2, hidden)
 
     @classmethod
-    def of(cls, conditioned: Conditioned) -> "Part":
+    def of(cls, conditioned: Conditioned) -> "Submodel":
         """Masks such as -1e30 are raised to values that switch off just as surely, so that the grid stays fine."""
         model = conditioned.model
         weights = sparse.csc_array(model.weights)
@@ -53,13 +56,13 @@ class Part:
     def hidden(self) -> int:
         return int(self.weights.shape[1])
 
-    def transposed(self) -> "Part":
-        return Part(sparse.csc_array(self.weights.T), self.hidden_bias, self.visible_bias)
+    def transposed(self) -> "Submodel":
+        return Submodel(sparse.csc_array(self.weights.T), self.hidden_bias, self.visible_bias)
 
-    def restricted(self, visible: Ints, hidden: Ints) -> "Part":
+    def restricted(self, visible: Ints, hidden: Ints) -> "Submodel":
         weights = sparse.csc_array(self.weights[:, hidden][visible])
         weights.sort_indices()
-        return Part(weights, self.visible_bias[:, visible], self.hidden_bias[:, hidden])
+        return Submodel(weights, self.visible_bias[:, visible], self.hidden_bias[:, hidden])
 
     @cached_property
     def grid(self) -> float:
@@ -69,12 +72,12 @@ class Part:
     @cached_property
     def linear(self) -> Floats:
         """The visible biases in coarse and fine parts."""
-        return self.split_pair(self.visible_bias)
+        return self._split_pair(self.visible_bias)
 
     @cached_property
     def bias(self) -> Floats:
         """The hidden biases in coarse and fine parts."""
-        return self.split_pair(self.hidden_bias)
+        return self._split_pair(self.hidden_bias)
 
     def rounding(self) -> float:
         """Estimate the error of a log-weight or a log Z in two parts: sums of fine parts, and a few ulps a unit."""
@@ -102,7 +105,7 @@ class Part:
         is_dense = 10 * self.weights.nnz >= self.visible * self.hidden
         return [matrix.toarray() if is_dense else matrix for matrix in matrices]
 
-    def split_pair(self, pair: Floats) -> Floats:
+    def _split_pair(self, pair: Floats) -> Floats:
         parts = split(pair[0], self.grid)
         parts[1] += pair[1]
         return parts
@@ -110,3 +113,22 @@ class Part:
 
 def _with_entries(pattern: Matrix, entries: Floats) -> Matrix:
     return sparse.csc_array((entries, pattern.indices, pattern.indptr), shape=pattern.shape)
+
+
+def connected_components(model: Submodel) -> Iterator[tuple[Ints, Ints]]:
+    """Yield the visible and hidden units of each component. All units without weights together count as one."""
+    weights, nodes = model.weights, model.visible + model.hidden
+    if weights.nnz == model.visible * model.hidden:
+        yield np.arange(model.visible), np.arange(model.hidden)
+        return
+    from scipy.sparse import csgraph
+
+    starts = np.concatenate([np.zeros(model.visible, dtype=weights.indptr.dtype), weights.indptr])
+    graph = sparse.csr_array((weights.data, weights.indices, starts), shape=(nodes, nodes))
+    labels = csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
+    sizes = np.bincount(labels)
+    small = _SMALL_COMPONENT if np.count_nonzero(sizes > 1) > _MANY_COMPONENTS else 0
+    labels = np.select([sizes[labels] == 1, sizes[labels] <= small], [-2, -1], labels)
+    order = np.argsort(labels, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+        yield members[members < model.visible], members[members >= model.visible] - model.visible

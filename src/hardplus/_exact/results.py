@@ -1,0 +1,126 @@
+"""The public results of inference. Each key of a command's JSON is an attribute."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hardplus._core.arrays import Bits, Floats
+from hardplus._support.display import Displayed
+
+
+def _diagnostic(name: str) -> property:
+    return property(lambda result: result.diagnostics.get(name), doc=f"`diagnostics[{name!r}]`, or None if exact.")
+
+
+class _Diagnosed(Displayed):
+    """Has each of its `diagnostics` as an attribute."""
+
+    level, seed, forward, reverse = map(_diagnostic, ("level", "seed", "forward", "reverse"))
+    moves, start, chains, sweeps = map(_diagnostic, ("moves", "start", "chains", "sweeps"))
+    effective_chains = _diagnostic("effective_chains")
+
+
+@dataclass(frozen=True)
+class LogZ(_Diagnosed):
+    """The natural log of a partition function, how it was found, and whether it is exact.
+
+    Attributes:
+        value: ln Z. So are `log_z`, and `float` of the result.
+        method: "enumerate", "eliminate", "symmetric", "components" or "ais".
+        route: what that came to for this model, in words.
+        interval: for an estimate, the range that holds ln Z with the confidence `level`.
+        warnings: what was assumed in reading the model, and reasons to doubt an estimate.
+        diagnostics: of an estimate, and each also an attribute: its `level` and `seed`; the `forward` runs' value,
+            which errs low, and the `reverse` runs', which errs high; the `effective_chains` that the forward runs are
+            worth; and the `moves`, `start`, `chains` and `sweeps` that pilot runs chose.
+    """
+
+    value: float
+    method: str
+    exact: bool
+    route: str = field(default="", compare=False)
+    interval: tuple[float, float] | None = None
+    warnings: tuple[str, ...] = ()
+    diagnostics: Mapping[str, float | str] = field(default_factory=dict, compare=False)
+
+    @property
+    def log_z(self) -> float:
+        return self.value
+
+    def __float__(self) -> float:
+        return self.value
+
+
+class _Normalised(Displayed):
+    """A result that rests on a log Z, and has its standing."""
+
+    log_z: LogZ
+
+    @property
+    def method(self) -> str:
+        return self.log_z.method
+
+    @property
+    def exact(self) -> bool:
+        return self.log_z.exact
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.log_z.warnings
+
+
+@dataclass(frozen=True)
+class Score(_Normalised, _Diagnosed):
+    """The mean of ln p(x) over rows of data, with the log Z that it rests on, whose other attributes it shares."""
+
+    mean_log_likelihood: float
+    rows: int
+    log_z: LogZ
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """For an estimate, the range that the interval of log Z leaves."""
+        if self.log_z.interval is None:
+            return None
+        low, high = (self.mean_log_likelihood + (self.log_z.value - end) for end in reversed(self.log_z.interval))
+        return low, high
+
+    @property
+    def log_z_interval(self) -> tuple[float, float] | None:
+        return self.log_z.interval
+
+    @property
+    def diagnostics(self) -> Mapping[str, float | str]:
+        return self.log_z.diagnostics
+
+
+@dataclass(frozen=True, eq=False)
+class Marginals(_Normalised):
+    """Each unit's probability of being 1, shapes (visible,) and (hidden,), and the log Z found on the way."""
+
+    visible: Floats
+    hidden: Floats
+    log_z: LogZ
+    names: tuple[str, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Mode(Displayed):
+    """The likeliest visible state, with the hidden units summed out.
+
+    Attributes:
+        state: shape (visible,), given units included, in the order of `names`.
+        log_weight: g of that state.
+        exact: false only where there were too many near ties to try them all, or the weights are too large to tell.
+        error_bound: no state's g is above `log_weight` by more than this. If `exact`, rounding is left out of it.
+    """
+
+    state: Bits
+    log_weight: float
+    method: str
+    exact: bool
+    error_bound: float
+    route: str
+    names: tuple[str, ...] = field(default=(), repr=False)
+    warnings: tuple[str, ...] = ()
