@@ -15,21 +15,14 @@ from hardplus._formats.numerals import is_number
 from hardplus._formats.sheets.cells import NO_BIT, bit_code
 from hardplus._formats.sheets.headings import heading_key
 from hardplus._formats.sheets.sheet import Sheet
-from hardplus._formats.source import (
-    MAX_UNPACKED_BYTES,
-    PathLike,
-    Source,
-    blaming,
-    check_path,
-    is_npy,
-    read_npy,
-    read_source,
-)
+from hardplus._formats.source import MAX_UNPACKED_BYTES, PathLike, Source, blaming, check_path, read_npy, read_source
 from hardplus._support.arguments import as_rows
 from hardplus._support.wording import counted, quoted
 
 # Headings of values that are also likely names of bits, so that only the cells tell.
 _MAY_BE_VALUES = ("n", "p", "w", "wt", "prob", "probs", "prop", "pct", "size")
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ","}
+_PREFIX = "bit_"
 
 
 def read_data(path: PathLike, names: Sequence[str]) -> tuple[Bits, tuple[str, ...]]:
@@ -39,7 +32,7 @@ def read_data(path: PathLike, names: Sequence[str]) -> tuple[Bits, tuple[str, ..
     """
     source = read_source(path, MAX_UNPACKED_BYTES)
     with blaming(source.name):
-        if is_npy(source.data) or source.suffix == ".npy":
+        if source.data.startswith(np.lib.format.MAGIC_PREFIX) or source.suffix == ".npy":
             return as_rows(read_npy(source.data), len(names)), ()
         return _text_rows(source, names)
 
@@ -81,10 +74,6 @@ def _columns(sheet: Sheet, names: Sequence[str]) -> list[int]:
             cause = f"the header has some of the model's names in another order, but no single column {missing!r}"
             raise InputError(cause, line=sheet.header_line)
     return sheet.columns
-
-
-_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ","}
-_PREFIX = "bit_"
 
 
 def check_destination(path: PathLike, names: Sequence[str]) -> None:

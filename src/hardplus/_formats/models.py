@@ -45,6 +45,11 @@ _NOT_FOR_OPTIMISING = (
 class Export(Displayed):
     """A model as another library holds it, and what was lost on the way.
 
+    >>> import hardplus
+    >>> saved = hardplus.save(hardplus.RBM([[1.0], [2.0]], [0, 0], [-1]), "model.npz")
+    >>> saved.format, saved.error_bound
+    ('npz', 0.0)
+
     Attributes:
         value: the library's own object, or a dict of its arrays.
         format: the format's name.

@@ -167,10 +167,6 @@ def blaming(name: str) -> Iterator[None]:
         raise InputError(error.cause, name, error.line) from error
 
 
-def is_npy(data: bytes) -> bool:
-    return data.startswith(b"\x93NUMPY")
-
-
 def read_npy(data: bytes) -> NDArray[Any]:
     stream = io.BytesIO(data)
     try:

@@ -52,7 +52,7 @@ def as_meant(number: object, name: str) -> Exact:
     return simple if abs(simple - exact) <= 2 * math.ulp(number) else Fraction(decimal)
 
 
-def rounded(values: Iterable[Value]) -> tuple[Floats, float]:
+def rounded(values: Iterable[Value | float]) -> tuple[Floats, float]:
     """Return the nearest floats, with -inf for None, and a bound on the error of each."""
     return _gathered([(-math.inf, 0.0) if value is None else nearest(value) for value in values])
 
@@ -67,7 +67,7 @@ def _gathered(pairs: list[tuple[float, float]]) -> tuple[Floats, float]:
     return read_only(floats), max((error for _, error in pairs), default=0.0)
 
 
-def nearest(number: Exact) -> tuple[float, float]:
+def nearest(number: Exact | float) -> tuple[float, float]:
     """Return the nearest float, and a bound on its error."""
     try:
         value = float(number)

@@ -1,4 +1,4 @@
-"""Takes a target apart into factors, and tabulates terms over all their states in plain floats. No proof uses this."""
+"""Takes a target apart into factors, and tabulates terms in plain floats. The checker does not use this."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +14,7 @@ from hardplus._core.terms import Cases, LevelTerm, Polynomial, Table, Term
 
 # A term's place in the target and, where the term is a sum of cubes, a cube's place in it. Otherwise (term,).
 Factor = tuple[int, ...]
+_CHUNK = 1 << 14
 
 
 def factors_of(terms: Sequence[Term]) -> list[Factor]:
@@ -30,9 +31,6 @@ def terms_of(terms: Sequence[Term], factors: Iterable[Factor]) -> dict[int, Term
     for place, *cube in factors:
         cubes_of[place] += cube
     return {place: terms[place].part(np.array(cubes, dtype=np.int64)) for place, cubes in cubes_of.items()}
-
-
-_CHUNK = 1 << 14
 
 
 def tabulate(target: FactorGraph) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -322,8 +323,10 @@ def _summands(
     ]
 
 
-def _as_value(result: object, state: tuple[int, ...]) -> Value:
+def _as_value(result: object, state: tuple[int, ...]) -> Value | float:
     """Return the log-weight that a user's function means by its result."""
+    if isinstance(result, float) and math.isfinite(result):
+        return result
     if type(result) in _TRUTHS:
         return 0 if result else None
     if result is None or (isinstance(result, float | np.floating | Decimal) and result == -np.inf):

@@ -37,7 +37,7 @@ def read_in_child(kind: str, data: bytes, wanted: object) -> Archive:
     if child.returncode == _REFUSED:
         raise InputError(child.stdout.decode())
     if child.returncode:
-        raise InputError(f"damaged {kind} file: {_READERS[kind][0]} crashed on it, or did not finish")
+        raise InputError(f"damaged {kind} file: the library that reads it crashed, or did not finish")
     return Archive(child.stdout)
 
 

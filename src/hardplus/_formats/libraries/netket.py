@@ -14,7 +14,7 @@ import numpy as np
 from hardplus._core.arrays import Floats
 from hardplus._core.errors import InputError
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading, dense, has_keys, stored
-from hardplus._formats.libraries.pairwise import LN2_ERROR, LN2_PARTS, Pairwise, scaled, sums, total
+from hardplus._formats.libraries.pairwise import Pairwise, scaled, sums, total
 from hardplus._formats.source import Source
 from hardplus._model import RBM
 from hardplus._support.arguments import as_floats, require
@@ -26,11 +26,19 @@ _MEANINGS = {
 }
 _SITE_NOTES = {"spin": "its sites are Spin(1/2), and spin +1 is bit 1", "qubit": "its sites are Qubit, of 0 and 1"}
 _ADVICE = 'For that, give netket="psi-squared" in Python, or convert with --netket psi-squared'
+# ln 2 as two floats, whose sum is off by less than _LN2_ERROR.
+_LN2_PARTS, _LN2_ERROR = (0.6931471805599453, 2.3190468138462996e-17), 1e-33
 # A constant below this is left over from rounding, as when the model came from NetKet, and is reported as such.
 _NEGLIGIBLE = 1e-12
 # The extension type under which Flax packs an array.
 _ARRAY = 1
 _DTYPES = ("int8", "uint8", "int16", "int32", "int64", "float16", "float32", "float64", "complex64", "complex128")
+_SITES = {"spin": (-1, 1), "qubit": (0, 1)}
+_CHAINS = "\N{GREEK SMALL LETTER SIGMA}"
+# Fewer chains may share a total Sz by chance, and one or two states are what any ordered magnet shows.
+_LEAST_CHAINS, _LEAST_STATES = 8, 3
+# The states of another total Sz keep a probability of about e to the minus this, which float64 cannot see beside 1.
+_SUPPRESSION = 40
 
 
 def _parameters(tree: Any) -> Any:
@@ -43,14 +51,14 @@ def _parameters(tree: Any) -> Any:
 def _read(tree: Any, choices: Choices) -> Reading:
     kernel, hidden_bias, visible_bias = _arrays(_parameters(tree))
     visible, hidden = kernel.shape
-    space = space_of(tree, visible, choices)
+    space = _space_of(tree, visible, choices)
     graph = Pairwise.of(RBM(kernel, visible_bias, hidden_bias))
-    graph = graph.plus([-part for part in LN2_PARTS] * hidden, hidden * LN2_ERROR)
+    graph = graph.plus([-part for part in _LN2_PARTS] * hidden, hidden * _LN2_ERROR)
     model, error = graph.in_bits(_first_spin(space.sites, visible)).model(np.arange(visible))
     if choices.netket == "psi-squared":
         model, error = _squared(model), 2 * error
     if space.ones is not None:
-        model, rounding = restricted(model, space.ones)
+        model, rounding = _restricted(model, space.ones)
         error = total([error, rounding])
     notes = (_SITE_NOTES[space.sites],)
     if choices.netket is None:
@@ -119,7 +127,7 @@ def _build(model: RBM, choices: Choices) -> Built:
     kernel = np.zeros_like(dense(psi), dtype=model.dtype)
     sites = choices.hilbert or "spin"
     spins = Pairwise.of(psi).in_spins(model.dtype, _first_spin(sites, psi.visible))
-    spins = spins.plus(LN2_PARTS * psi.hidden, psi.hidden * LN2_ERROR)
+    spins = spins.plus(_LN2_PARTS * psi.hidden, psi.hidden * _LN2_ERROR)
     kernel[spins.edges[:, 0], spins.edges[:, 1] - psi.visible] = spins.couplings
     visible_bias, bias = (stored(model, part) for part in np.split(spins.fields, [psi.visible]))
     tree = {"params": {"Dense": {"bias": bias, "kernel": kernel}, "visible_bias": visible_bias}}
@@ -170,15 +178,7 @@ def _is_file(data: bytes) -> bool:
 CODEC = Codec(_read, _build, _decode, _encode, _is_file, lambda tree: has_keys(_parameters(tree), "Dense"))
 
 
-_SITES = {"spin": (-1, 1), "qubit": (0, 1)}
-_CHAINS = "\N{GREEK SMALL LETTER SIGMA}"
-# Fewer chains may share a total Sz by chance, and one or two states are what any ordered magnet shows.
-_LEAST_CHAINS, _LEAST_STATES = 8, 3
-# The states of another total Sz keep a probability of about e to the minus this, which float64 cannot see beside 1.
-_SUPPRESSION = 40
-
-
-class Space(NamedTuple):
+class _Space(NamedTuple):
     # A key of _SITES.
     sites: str
     # The number of ones in every state, where the total Sz is fixed.
@@ -186,7 +186,7 @@ class Space(NamedTuple):
     warnings: tuple[str, ...]
 
 
-def space_of(tree: Any, visible: int, choices: Choices) -> Space:
+def _space_of(tree: Any, visible: int, choices: Choices) -> _Space:
     """Take what the user says, then what the chains show, and warn of whatever is only assumed."""
     chains = _chains(tree, visible)
     possible = [name for name, values in _SITES.items() if np.isin(chains, values).all()]
@@ -196,27 +196,27 @@ def space_of(tree: Any, visible: int, choices: Choices) -> Space:
         raise InputError(f"NetKet's chains hold the values {found}, {advice}")
     sites = choices.hilbert or possible[0]
     if choices.total_sz is not None:
-        return Space(sites, _ones(choices.total_sz, visible), ())
+        return _Space(sites, _ones(choices.total_sz, visible), ())
     if choices.hilbert is None and len(possible) > 1:
         assumption = (
             "NetKet's Hilbert space is not saved with its parameters, and was taken to be free spins of +-1. If it "
             f"is Qubit, {_advice('hilbert', 'qubit')}; if its total Sz is fixed, {_advice('total_sz', 0)}"
         )
-        return Space(sites, None, (assumption,))
+        return _Space(sites, None, (assumption,))
 
     counts = np.unique((chains == 1).sum(axis=1)).tolist()
     if len(counts) != 1:
-        return Space(sites, None, ())
+        return _Space(sites, None, ())
     total_sz = counts[0] - visible / 2
     seen = f"in NetKet's {counted(len(chains), 'chain')} the total Sz is always {total_sz:g}"
     if choices.hilbert is None and len(chains) >= _LEAST_CHAINS and len(np.unique(chains, axis=0)) >= _LEAST_STATES:
         kept = f"{seen}, so the model was kept to those states. If it is not fixed, {_advice('hilbert', sites)}"
-        return Space(sites, counts[0], (kept,))
+        return _Space(sites, counts[0], (kept,))
     free = f"{seen}, but the model is over all states. If it is fixed, {_advice('total_sz', total_sz)}"
-    return Space(sites, None, (free,))
+    return _Space(sites, None, (free,))
 
 
-def restricted(model: RBM, ones: int) -> tuple[RBM, float]:
+def _restricted(model: RBM, ones: int) -> tuple[RBM, float]:
     """Subtract penalty * (sum(x) - ones)^2 from g. Also return a bound on the change where that is zero.
 
     The square has a term -x_i S for each bit, where S sums the later bits. Up to something linear that is

@@ -155,10 +155,6 @@ def _numbers(chosen: Sequence[Hashable], labels: Sequence[Hashable]) -> Ints:
     return np.array(list(numbers), dtype=np.int64)
 
 
-# ln 2 as two floats, whose sum is off by less than LN2_ERROR.
-LN2_PARTS, LN2_ERROR = (0.6931471805599453, 2.3190468138462996e-17), 1e-33
-
-
 def total(bounds: Iterable[float]) -> float:
     """Add bounds, rounding up."""
     parts = list(bounds)

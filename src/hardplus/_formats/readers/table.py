@@ -27,7 +27,7 @@ _ROWS = (
         "cnf",
         "readers.dimacs:read_cnf",
         (".cnf", ".dimacs", ".xcnf"),
-        "a DIMACS formula, which may be weighted or projected",
+        "a DIMACS formula, also weighted or projected",
         pattern=r"p\s+(p|wp|pw)?cnf\b",
     ),
     TargetFormat(

@@ -36,6 +36,27 @@ _SPELLINGS = {
     "\N{GREATER-THAN OR EQUAL TO}": ">=",
     "\N{NOT EQUAL TO}": "!=",
 }
+# From the loosest binding to the tightest.
+_IF, _OR, _AND, _NOT, _COMPARE, _BIT_OR, _XOR, _BIT_AND, _SUM, _PRODUCT, _SIGN = range(11)
+_LEVELS = {
+    "or": _OR,
+    "and": _AND,
+    "|": _BIT_OR,
+    "^": _XOR,
+    "&": _BIT_AND,
+    "+": _SUM,
+    "-": _SUM,
+    **dict.fromkeys(RELATIONS, _COMPARE),
+    **dict.fromkeys(("*", "/", "//", "%"), _PRODUCT),
+}
+_FUNCTIONS = ("abs", "min", "max")
+_ADVICE = {
+    "=": "; equality is ==",
+    ",": "; decimals take a point, and ';' stands between expressions",
+    "name": "; a product needs *",
+    "[": "; write a name such as x3",
+    "!": "; negation is ~ or not",
+}
 
 
 class Token(NamedTuple):
@@ -71,29 +92,6 @@ def tokens(text: str) -> Iterator[Token]:
         if kind != "skipped":
             yield token
     yield Token("end", "", line, len(text) - line_start + 1)
-
-
-# From the loosest binding to the tightest.
-_IF, _OR, _AND, _NOT, _COMPARE, _BIT_OR, _XOR, _BIT_AND, _SUM, _PRODUCT, _SIGN = range(11)
-_LEVELS = {
-    "or": _OR,
-    "and": _AND,
-    "|": _BIT_OR,
-    "^": _XOR,
-    "&": _BIT_AND,
-    "+": _SUM,
-    "-": _SUM,
-    **dict.fromkeys(RELATIONS, _COMPARE),
-    **dict.fromkeys(("*", "/", "//", "%"), _PRODUCT),
-}
-_FUNCTIONS = ("abs", "min", "max")
-_ADVICE = {
-    "=": "; equality is ==",
-    ",": "; decimals take a point, and ';' stands between expressions",
-    "name": "; a product needs *",
-    "[": "; write a name such as x3",
-    "!": "; negation is ~ or not",
-}
 
 
 class Parser:
