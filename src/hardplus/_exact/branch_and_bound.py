@@ -26,8 +26,8 @@ _TOLERANCE = 1e-11
 # A guess: trained models take a few times less, and those with very small weights can take far more.
 _SECONDS_AN_ENTRY, _ENTRIES_A_NODE, _LEAST_SECONDS = 5e-9, 400, 0.05
 
-# Boxes have shape (count, 3, hidden): the low ends, the high ends, and the multipliers.
-_LOW, _HIGH, _MULTIPLIER = range(3)
+# Boxes have shape (count, 3, hidden): the low ends, the high ends, and the duals, or Lagrange multipliers.
+_LOW, _HIGH, _DUAL = range(3)
 
 
 def branch_and_bound_route(model: Submodel, needs: Requirements) -> Route | None:
@@ -113,22 +113,18 @@ class _BranchAndBound:
         for _ in range(_DUAL_STEPS):
             if not len(boxes):
                 break
-            low, high, multipliers = boxes.swapaxes(0, 1)
+            low, high, duals = boxes.swapaxes(0, 1)
             slopes = _chords(low, high)
-            states, inputs, values = self._best_states(slopes + multipliers)
+            states, inputs, values = self._best_states(slopes + duals)
             if values.max() > best[0]:
                 best = float(values.max()), states[values.argmax()]
-            outside = inputs - np.where(
-                multipliers < 0, high, np.where(multipliers > 0, low, np.clip(inputs, low, high))
-            )
+            outside = inputs - np.where(duals < 0, high, np.where(duals > 0, low, np.clip(inputs, low, high)))
             heights = np.maximum(softplus(low) - slopes * low, softplus(high) - slopes * high)
-            leads = (
-                values - best[0] + (heights + slopes * inputs - softplus(inputs) + multipliers * outside).sum(axis=1)
-            )
+            leads = values - best[0] + (heights + slopes * inputs - softplus(inputs) + duals * outside).sum(axis=1)
             # Polyak's step, toward a bound no higher than the best state.
             steps = 1.5 * leads / np.maximum((outside**2).sum(axis=1), 1e-30)
-            moved = np.clip(multipliers - steps[:, None] * outside, -1, 1)
-            multipliers[:] = np.where(moved * multipliers < 0, 0, moved)
+            moved = np.clip(duals - steps[:, None] * outside, -1, 1)
+            duals[:] = np.where(moved * duals < 0, 0, moved)
             is_open = leads > _TOLERANCE + self._rounding
             boxes, inputs = boxes[is_open], inputs[is_open]
         return best, boxes, inputs
@@ -146,9 +142,9 @@ class _BranchAndBound:
         radii = is_free.astype(np.float64) @ self._sizes / 2 + self._rounding
         boxes[small, _LOW] = np.maximum(boxes[small, _LOW], middles - radii)
         boxes[small, _HIGH] = np.minimum(boxes[small, _HIGH], middles + radii)
-        # Where the chords are as good as exact, a multiplier could only keep the box open.
+        # Where the chords are as good as exact, a dual could only keep the box open.
         is_flat = (high - low) * (boxes[:, _HIGH] - boxes[:, _LOW]) < _TOLERANCE
-        boxes[is_flat.all(axis=1), _MULTIPLIER] = 0
+        boxes[is_flat.all(axis=1), _DUAL] = 0
         return boxes[np.all(boxes[:, _LOW] <= boxes[:, _HIGH], axis=1)]
 
 

@@ -163,10 +163,8 @@ def _duration(log10_seconds: float) -> str:
 
 def _independent_route(model: Submodel) -> Route:
     """For units that have no weights."""
-    units = model.visible + model.hidden
-    return Route(
-        "components", f"{units} units without weights", math.log10(units + 1) - 7, partial(_Independent, model)
-    )
+    units, start = model.visible + model.hidden, partial(_Independent, model)
+    return Route("components", f"{units} units without weights", math.log10(units + 1) - 7, start)
 
 
 class _Independent:

@@ -11,10 +11,10 @@ from hardplus._exact.queries import Job
 from hardplus._exact.results import LogZ, Score
 from hardplus._model import RBM
 from hardplus._sampling.annealing import bennett, forward, log_mean, reverse
-from hardplus._sampling.budget import Budget
 from hardplus._sampling.cuda import moved_to_gpu
 from hardplus._sampling.pilots import PILOT_CHAINS, PilotRun, choose_schedule
 from hardplus._sampling.preparing import MeanField, check_precision, clipped, mean_field, rates_of
+from hardplus._support.budget import Budget
 
 _LEVEL = 0.95
 _SECONDS = 100.0

@@ -10,7 +10,7 @@ from scipy import optimize, special
 
 from hardplus._core.arrays import Bits, Floats
 from hardplus._exact.executors import Executor, Threads
-from hardplus._sampling.paths import Path, Streams, groups, independent_bits
+from hardplus._sampling.paths import Path, Streams, chain_groups, independent_bits
 from hardplus._support.numerics import log_choose
 
 SEGMENTS = 32
@@ -77,17 +77,17 @@ def _anneal(
         executor = Threads(1)
     # Even, so that the reverse pass mirrors the forward one.
     each = 2 * max(1, round(steps / SEGMENTS / 2))
-    pieces = [(group.start, starts[group]) for group in groups(path, len(starts), each * SEGMENTS, executor)]
+    groups = [(rows.start, starts[rows]) for rows in chain_groups(path, len(starts), each * SEGMENTS, executor)]
     ends, works = [], []
-    for states, work in executor.map(partial(_anneal_group, path, knots, each, Streams.drawn(rng).key), pieces):
+    for states, work in executor.map(partial(_anneal_group, path, knots, each, Streams.drawn(rng).key), groups):
         ends.append(states)
         works.append(work)
         spend(len(states) * each * SEGMENTS * path.cost)
     return np.vstack(ends), np.hstack(works)
 
 
-def _anneal_group(path: Path, knots: Floats, each: int, key: int, piece: tuple[int, Bits]) -> tuple[Bits, Floats]:
-    first, states = piece[0], piece[1].copy()
+def _anneal_group(path: Path, knots: Floats, each: int, key: int, group: tuple[int, Bits]) -> tuple[Bits, Floats]:
+    first, states = group[0], group[1].copy()
     # Backwards the clock runs up to zero, so that a path that takes its bits in turn can retrace them.
     origin = 0 if knots[0] < knots[-1] else 2 - SEGMENTS * each
     betas = np.repeat(knots[:, None], len(states), axis=1)

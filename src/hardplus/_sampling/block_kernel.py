@@ -77,7 +77,7 @@ def _count_bits(_context: Any, word: Any) -> Any:
 
 
 @generated
-def _draw_quickly(
+def _draw_fast(
     _context: Any, sums: Any, floors: Any, slack: Any, scale: Any, first: Any, key: Any, chain: Any, clock: Any
 ) -> Any:
     """Return two masks over the 64 units from `first`: those that surely turn on, and those in doubt."""
@@ -192,9 +192,7 @@ def _step(
     first, stop = tables.bounds[layer] // WORD, tables.bounds[layer + 1] // WORD
     scale = np.float32(-beta * tables.step / math.log(2))
     for word in range(first, stop):
-        new[word], doubts[word] = _draw_quickly(
-            sums, tables.floors, tables.slack, scale, word * WORD, key, chain, clock
-        )
+        new[word], doubts[word] = _draw_fast(sums, tables.floors, tables.slack, scale, word * WORD, key, chain, clock)
     active = changes = rise = 0
     for word in range(first, stop):
         bits, doubt = new[word] & tables.real[word], doubts[word] & tables.real[word]

@@ -35,7 +35,7 @@ class Chains(Protocol):
 
 
 class IndependentChains:
-    """Independent chains at beta = 1."""
+    """Chains at beta = 1 that do not interact."""
 
     can_cross_barriers = None
 

@@ -57,16 +57,8 @@ class CudaPath(BlockPath):
             shape = map(np.int32, (depth, widths[layer], sizes[layer], tables.bounds[layer], self.annealed))
             numbers = np.float64(tables.step), np.float64(progress)
             counters = np.int64(streams.key), np.uint32(streams.chain), np.int64(clock)
-            arguments = (
-                layers[1 - layer],
-                layers[layer],
-                *operands[layer],
-                ends,
-                potentials,
-                *shape,
-                *numbers,
-                *counters,
-            )
+            arrays = layers[1 - layer], layers[layer], *operands[layer], ends, potentials
+            arguments = *arrays, *shape, *numbers, *counters
             _kernel(cupy)((chains // _BLOCK_CHAINS * (widths[layer] // _BLOCK_UNITS),), (_BLOCK_THREADS,), arguments)
 
         if self.annealed:

@@ -12,13 +12,13 @@ from hardplus._exact.executors import Executor, open_executor
 from hardplus._exact.queries import Job
 from hardplus._exact.running import block_rows
 from hardplus._model import RBM
-from hardplus._sampling.budget import Budget
 from hardplus._sampling.chains import Chains, IndependentChains, block_path
 from hardplus._sampling.collapsed import CollapsedPath
 from hardplus._sampling.diagnostics import MIXED_BELOW, Diagnosis, diagnose
 from hardplus._sampling.pilots import choose_schedule
 from hardplus._sampling.preparing import check_precision, clipped, mean_field
 from hardplus._sampling.tempering import ParallelTempering
+from hardplus._support.budget import Budget
 
 _SECONDS = 30.0
 _CHAINS = {"cpu": 16, "cuda": 4096}

@@ -82,8 +82,8 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return memory[skip : skip + size].view(dtype).reshape(shape)
 
 
-def groups(path: Path, chains: int, steps: int, executor: Executor) -> list[slice]:
-    """Cut the chains into pieces of work. A chain's result does not depend on the piece that it is in."""
+def chain_groups(path: Path, chains: int, steps: int, executor: Executor) -> list[slice]:
+    """Cut the chains into groups for an executor. A chain's result does not depend on the group that it is in."""
     seconds = max(steps, 1) * path.cost
     shared = max(-(-chains // executor.cores), int(executor.batch_seconds / 10 / seconds))
     size = max(path.min_group, min(shared, int(10 * executor.batch_seconds / seconds)))
@@ -100,8 +100,8 @@ def advance_all(path: Path, states: Bits, betas: Floats, steps: int, streams: St
         own = Streams(streams.key, streams.chain + group.start, streams.clock + done)
         potentials[group] = path.advance(states[group], ends[:, group], min(longest, steps - done), own)[0]
 
-    pieces = groups(path, len(states), min(longest, steps), executor)
+    groups = chain_groups(path, len(states), min(longest, steps), executor)
     for done in range(0, steps, longest):
         job = partial(run, done)
-        list(executor.map(job, pieces) if len(pieces) > 1 and path.min_group == 1 else map(job, pieces))
+        list(executor.map(job, groups) if len(groups) > 1 and path.min_group == 1 else map(job, groups))
     return potentials
