@@ -9,8 +9,8 @@ from scipy.special import expit, logsumexp, softmax
 import hardplus
 from hardplus import RBM, Target
 from hardplus._fitting import likelihood, mixing
-from hardplus._fitting.effort import Effort
 from hardplus._fitting.network import to_model
+from hardplus._support.budget import Budget
 
 
 @pytest.mark.parametrize(("bits", "units"), [(6, 0), (6, 2), (7, 8)])
@@ -77,7 +77,7 @@ def test_log_z_and_its_gradient_at_mild_and_at_large_weights(shape, scale):
 @pytest.mark.parametrize("shape", [(4, 6), (6, 4)])
 def test_the_stand_in_for_the_relaxation_time_and_its_gradient(shape):
     network, step = np.random.default_rng(0).normal(size=(2, *shape)) * [[[1]], [[1e-6]]]
-    value, gradient = mixing.log_time(network, Effort())
-    above, below = (mixing.log_time(network + sign * step, Effort())[0] for sign in (1, -1))
+    value, gradient = mixing.log_time(network, Budget())
+    above, below = (mixing.log_time(network + sign * step, Budget())[0] for sign in (1, -1))
     assert np.vdot(gradient, step) == pytest.approx((above - below) / 2, rel=1e-5)
     assert 1 <= np.exp(value) / hardplus.inspect(to_model(network, "softplus"), mixing=True).relaxation_time < 1.2

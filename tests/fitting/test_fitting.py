@@ -15,9 +15,9 @@ from problems import claims, problems, symmetric_name
 
 import hardplus
 from hardplus import RBM, Target
-from hardplus._fitting.effort import Effort
 from hardplus._fitting.problem import Problem
 from hardplus._fitting.symmetry import Symmetries, in_orbits
+from hardplus._support.budget import Budget
 
 pytestmark = pytest.mark.search
 
@@ -32,7 +32,7 @@ def assert_meets(result, function, **claim):
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr("hardplus._api.compiling._DEFAULT_WORK", 3e7)
+    monkeypatch.setattr("hardplus._api.compiling._DEFAULT_WORK", 0.03)
 
 
 @settings(max_examples=60)
@@ -141,14 +141,14 @@ def test_a_drawn_symmetry_is_one_and_its_orbits_share_it():
     spins = np.array([(*state, 1) for state in oracle.states(6)]) * 2 - 1
     values = (spins[:, 0] * spins[:, 1] * spins[:, 2] - 2 * spins[:, 3] * spins[:, 4] * spins[:, 5]).astype(float)
     rng = np.random.default_rng(0)
-    symmetries = Symmetries(Problem(values - 1, values + 1), Effort(), rng)
+    symmetries = Symmetries(Problem(values - 1, values + 1), Budget(), rng)
     for symmetry in (symmetries.draw() for _ in range(20)):
         images = (spins @ symmetry.T)[:, :-1] > 0
         assert np.array_equal(values[images @ 2 ** np.arange(6)[::-1]], values)
         units = in_orbits(rng.normal(size=(12, 7)), symmetry, rng)
         np.testing.assert_allclose(np.abs(spins @ symmetry.T @ units.T).sum(1), np.abs(spins @ units.T).sum(1))
     rough = random_table(6)
-    assert Symmetries(Problem(rough, rough + 1), Effort(), rng).draw() is None
+    assert Symmetries(Problem(rough, rough + 1), Budget(), rng).draw() is None
 
 
 def test_a_search_that_meets_the_lower_bound_stops_there():
@@ -190,7 +190,7 @@ def test_without_a_time_limit_ctrl_c_is_passed_on(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Effort, "spend", interrupt)
+    monkeypatch.setattr(Budget, "spend", interrupt)
     with pytest.raises(KeyboardInterrupt):
         hardplus.compile("parity:6")
 

@@ -1,7 +1,6 @@
 """Compiles a target, and calls nothing proved that the checker has not proved."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -16,8 +15,7 @@ from hardplus._bounds.table import all_bounds, strongest
 from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
 from hardplus._core.network import Activation
 from hardplus._fitting.best_effort import likeliest
-from hardplus._fitting.effort import PATIENCE, SECOND, Effort
-from hardplus._fitting.request import Request
+from hardplus._fitting.options import CompileOptions
 from hardplus._fitting.whole import refuse_slow_mixing
 from hardplus._formats.atomic import check_distinct, write_atomically
 from hardplus._formats.model_file import encode_model
@@ -26,14 +24,13 @@ from hardplus._formats.source import PathLike
 from hardplus._model import ACTIVATIONS, RBM
 from hardplus._prover.witness import find_witness
 from hardplus._support.arguments import Seed, as_claim, as_seed, check_choice, positive, whole_number
-from hardplus._support.budget import Progress
+from hardplus._support.budget import PATIENCE, Budget, Progress
 from hardplus._support.display import Displayed
 from hardplus._targets.target import Target
 
-_DEFAULT_WORK = 3 * SECOND
+_DEFAULT_WORK = 3.0
 # With `best_effort`, the share of the effort that goes to looking for a proved model first.
 _PROOF_SHARE = 0.3
-_TICK_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -125,7 +122,9 @@ def compile(
     name = name_of(target)
     by_sign = claim.kind == "margin"
     understood = as_target(target, format, beta=beta, pla_output=pla_output, evidence=evidence, by_sign=by_sign)
-    request = Request(understood._graph, claim, Activation(activation), method, optimize, units, weight, as_seed(seed))
+    request = CompileOptions(
+        understood._graph, claim, Activation(activation), method, optimize, units, weight, as_seed(seed)
+    )
     _check_combination(request, best_effort)
     if output is not None:
         _check_output(output, name)
@@ -142,7 +141,7 @@ def compile(
 
 
 def _search(
-    target: Target, request: Request, effort: Effort, best_effort: bool, on_proved: Callable[[RBM], None] | None
+    target: Target, request: CompileOptions, effort: Budget, best_effort: bool, on_proved: Callable[[RBM], None] | None
 ) -> tuple[Compilation, bytes]:
     witness = find_witness(request.target)
     max_weight = request.max_weight if math.isfinite(request.max_weight) else None
@@ -173,22 +172,13 @@ def _search(
     return replace(result, relaxation_time=relaxation_time(model) if request.optimize == "mixing" else None), data
 
 
-def _effort(time_limit: float | None, progress: Progress | None) -> Effort:
+def _effort(time_limit: float | None, progress: Progress | None) -> Budget:
     if time_limit is None:
-        return Effort(_DEFAULT_WORK, patience=PATIENCE)
-    seconds, started = min(positive(time_limit, "time_limit"), 1e9), time.monotonic()
-    reported = -math.inf
-
-    def tick() -> None:
-        nonlocal reported
-        if progress is not None and (elapsed := time.monotonic() - started) > reported + _TICK_SECONDS:
-            reported = elapsed
-            progress(math.ceil(1000 * min(elapsed, seconds)), math.ceil(1000 * seconds))
-
-    return Effort(seconds=seconds, tick=tick)
+        return Budget(_DEFAULT_WORK, patience=PATIENCE)
+    return Budget(time_limit=min(positive(time_limit, "time_limit"), 1e9), progress=progress)
 
 
-def _check_combination(request: Request, best_effort: bool) -> None:
+def _check_combination(request: CompileOptions, best_effort: bool) -> None:
     if request.method == "fit" and request.activation == "threshold":
         raise InputError("threshold units have no slope to fit by: fit hardplus units, and convert the model")
     if request.activation != "softplus" and (best_effort or request.optimize == "mixing"):

@@ -13,18 +13,18 @@ from hardplus._compiler.candidates import candidates
 from hardplus._compiler.paper import paper_models
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import LimitError, PrecisionError
-from hardplus._fitting.effort import SECOND, Effort
-from hardplus._fitting.request import Request
+from hardplus._fitting.options import CompileOptions
 from hardplus._fitting.whole import MAX_VARIABLES, most_variables, whole_fits
 from hardplus._formats.model_file import decode_model, encode_model
 from hardplus._model import RBM
 from hardplus._prover.verifying import by_certificate, decide
+from hardplus._support.budget import Budget
 
 _EPS_RETRIES = 5
 _SMALLER_WEIGHTS = "State it with more variables and smaller coefficients, such as one for each carry"
 _NO_SCORE = (math.inf, math.inf, math.inf)
 # What the fits of a large target's parts get at first.
-_PART_WORK, _PART_PATIENCE = 0.5 * SECOND, 4
+_PART_WORK, _PART_PATIENCE = 0.5, 4
 
 
 class Entry(NamedTuple):
@@ -52,7 +52,7 @@ OBJECTIVES: dict[str, Callable[[RBM], float]] = {
 class Contest:
     def __init__(
         self,
-        request: Request,
+        request: CompileOptions,
         names: tuple[str, ...],
         witness: Bits | None,
         announce: Callable[[RBM], None] | None = None,
@@ -65,7 +65,7 @@ class Contest:
         self._too_large: RBM | None = None
         self._refusal: LimitError | None = None
 
-    def run(self, least: int, effort: Effort) -> None:
+    def run(self, least: int, effort: Budget) -> None:
         """Try what the method allows. `least` is a lower bound on the units."""
         request = self._request
         if request.method in ("construct", "paper"):
@@ -92,7 +92,7 @@ class Contest:
             self._construct(parts)
         self._fit(least, effort)
 
-    def _construct(self, effort: Effort | None) -> None:
+    def _construct(self, effort: Budget | None) -> None:
         request = self._request
         for candidate in self._constructions(effort):
             if candidate.hidden > request.max_units or candidate.max_weight > request.max_weight:
@@ -107,7 +107,7 @@ class Contest:
         if (own := request.model) is not None and own.activation == request.activation and request.method != "paper":
             self._enter(replace(own, certificate=None))
 
-    def _fit(self, least: int, effort: Effort) -> None:
+    def _fit(self, least: int, effort: Budget) -> None:
         fits = whole_fits(self._request, self.best and self.best.model, least, effort)
         if effort.is_timed:
             # Each is proved at once, so that there is one to keep at any moment.
@@ -147,7 +147,7 @@ class Contest:
                 self._announce(model)
         return entry
 
-    def _constructions(self, effort: Effort | None) -> Iterator[RBM]:
+    def _constructions(self, effort: Budget | None) -> Iterator[RBM]:
         request = self._request
         arguments = request.target, request.claim, request.activation, self._witness
         try:

@@ -13,8 +13,8 @@ from hardplus._core.arrays import Bits
 from hardplus._core.claim import Claim
 from hardplus._core.graph import FactorGraph
 from hardplus._core.network import Activation
-from hardplus._fitting.effort import Effort
 from hardplus._model import RBM
+from hardplus._support.budget import Budget
 
 # How many times the spare work a plan may take that is only a fallback.
 _RESERVE_FACTOR = 20
@@ -31,7 +31,7 @@ def candidates(
     *,
     max_weight: float = math.inf,
     lighten: bool = False,
-    effort: Effort | None = None,
+    effort: Budget | None = None,
 ) -> Iterator[RBM]:
     """Yield models meant to meet the claim. Later ones are larger, but may survive rounding better.
 

@@ -6,18 +6,18 @@ from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Piece, Unit
 from hardplus._core.arrays import Floats
 from hardplus._core.cubes import Cube
-from hardplus._fitting.effort import Effort
 from hardplus._fitting.tables import fit_table
+from hardplus._support.budget import Budget
 
 
-def fitted_piece(values: Floats, goal: Goal, max_units: int, effort: Effort, seed: int) -> Piece | None:
+def fitted_piece(values: Floats, goal: Goal, max_units: int, effort: Budget, seed: int) -> Piece | None:
     if goal.activation == "threshold":
         return None
     wanted = goal.wanted(values)
     low = wanted - goal.tolerance
     high = np.where(np.isfinite(wanted), wanted + goal.tolerance, goal.ceiling(wanted, None))
     model = fit_table(
-        low, high, max_units=max_units, activation=goal.activation, max_weight=goal.max_weight, seed=seed, effort=effort
+        low, high, max_units=max_units, activation=goal.activation, max_weight=goal.max_weight, seed=seed, budget=effort
     )
     if model is None:
         return None

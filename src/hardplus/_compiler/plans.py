@@ -27,7 +27,7 @@ from hardplus._core.terms import (
     Table,
     Term,
 )
-from hardplus._fitting.effort import Effort
+from hardplus._support.budget import Budget
 from hardplus._targets.tables import Factor, factors_of, free_states, tabulate
 
 # Targets are tabulated up to the first size, and up to the second where they have no good form of their own.
@@ -47,7 +47,7 @@ _WHY_COSTLY = {
 }
 
 
-def plans(target: FactorGraph, goal: Goal, effort: Effort | None, seed: int) -> list[Option[Plan]]:
+def plans(target: FactorGraph, goal: Goal, effort: Budget | None, seed: int) -> list[Option[Plan]]:
     """Raises LimitError if every one is too large to build."""
     terms, factors = target.terms, factors_of(target.terms)
     if len(factors) == 1 and len(factors[0]) == 1:
@@ -77,7 +77,7 @@ def _of_one_term(target: FactorGraph, factor: Factor, goal: Goal) -> Iterator[Op
     yield from (option.then(plan) for option in term_options(term, goal))
 
 
-def _by_parts(sites: Sites, terms: int, goal: Goal, effort: Effort | None, seed: int) -> Iterator[Option[Plan]]:
+def _by_parts(sites: Sites, terms: int, goal: Goal, effort: Budget | None, seed: int) -> Iterator[Option[Plan]]:
     work, plain = sum(work for work, _ in sites.works), cache(sites.term_by_term)
 
     def traded() -> list[Block] | None:
@@ -126,7 +126,7 @@ def _as_tree(target: FactorGraph, factors: list[Factor], goal: Goal) -> Iterator
         yield Option(1, goal.spare_work, build)
 
 
-def _by_carries(terms: Sequence[Term], goal: Goal, effort: Effort | None, seed: int) -> Iterator[Option[Plan]]:
+def _by_carries(terms: Sequence[Term], goal: Goal, effort: Budget | None, seed: int) -> Iterator[Option[Plan]]:
     replaced, digits = with_carries(terms)
     if digits:
         # One square takes about 3 units for each column, so this is for small weights, or for when it rounds too much.

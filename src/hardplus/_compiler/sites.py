@@ -18,7 +18,7 @@ from hardplus._core.arrays import Floats
 from hardplus._core.cubes import Cubes
 from hardplus._core.graph import joint_scope, places_in
 from hardplus._core.terms import Clauses, Polynomial, Table, Term
-from hardplus._fitting.effort import Effort
+from hardplus._support.budget import Budget
 from hardplus._targets.tables import Factor, factors_of, tabulate_terms, terms_of
 
 # How many different clusters are tried as tables, the commonest first.
@@ -74,7 +74,7 @@ class Sites:
     def term_by_term(self) -> list[Block] | None:
         return None if self._chosen is None else self._completed([], self._chosen)
 
-    def clustered(self, effort: Effort | None, seed: int) -> list[Block] | None:
+    def clustered(self, effort: Budget | None, seed: int) -> list[Block] | None:
         """Return blocks that use clusters and fits, or None if those gain nothing."""
         if self._chosen is None:
             return None
@@ -101,7 +101,7 @@ class Sites:
             chosen[kind] = choice
         return chosen
 
-    def _cluster_blocks(self, chosen: dict[_Kind, Choice], effort: Effort | None, seed: int) -> list[Block]:
+    def _cluster_blocks(self, chosen: dict[_Kind, Choice], effort: Budget | None, seed: int) -> list[Block]:
         clusters = [factors for factors in find_clusters(self._terms) if self._is_promising(factors)]
         kinds = _kinds(self._terms, clusters)[:_MAX_KINDS]
         goal = self._whole_goal.shared_by(len(clusters) + sum(len(kind.sites) for kind in self._kinds), len(kinds))
@@ -124,7 +124,7 @@ class Sites:
         """A few cubes are cheap as they are, and the whole target has options of its own."""
         return len(factors) < len(self._factors) and (len(factors) > 3 or any(len(factor) == 1 for factor in factors))
 
-    def _fit(self, kind: _Kind, cost: float, goal: Goal, effort: Effort | None, seed: int) -> Piece | None:
+    def _fit(self, kind: _Kind, cost: float, goal: Goal, effort: Budget | None, seed: int) -> Piece | None:
         if effort is None or kind.width > MAX_WIDTH or cost <= _LEAST_COST or not effort.left > 0:
             return None
         return fitted_piece(kind.values, goal, math.ceil(min(cost, 1 << kind.width)) - 1, effort, seed)

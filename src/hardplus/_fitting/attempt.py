@@ -6,11 +6,11 @@ import numpy as np
 
 from hardplus._core.arrays import Floats, Ints
 from hardplus._fitting.descent import Descent, Rows
-from hardplus._fitting.effort import Effort
 from hardplus._fitting.moves import Moves
 from hardplus._fitting.network import WEIGHT_SCALE, everywhere, spins
 from hardplus._fitting.problem import Problem
 from hardplus._fitting.symmetry import Symmetries
+from hardplus._support.budget import NANOSECOND, Budget
 
 _STEPS, _ROUND_STEPS = 400, 20
 # How far inside a one-sided limit g is drawn, so that it crosses the limit after finitely many steps.
@@ -32,19 +32,19 @@ class Outcome(NamedTuple):
 class Fitter:
     """Makes attempts at one problem."""
 
-    def __init__(self, problem: Problem, effort: Effort, rng: np.random.Generator) -> None:
-        self.problem, self.effort, self.rng = problem, effort, rng
+    def __init__(self, problem: Problem, budget: Budget, rng: np.random.Generator) -> None:
+        self.problem, self.budget, self.rng = problem, budget, rng
         self.moves = Moves(problem, rng)
-        self.symmetries = Symmetries(problem, effort, rng)
+        self.symmetries = Symmetries(problem, budget, rng)
         # The states that mattered last. They are likely to matter in the next attempt too.
         self._states = rng.integers(len(problem.low), size=_WHOLE_STATES)
         pinned = problem.pinned
         self._widths = np.where(pinned, problem.high - np.where(pinned, problem.low, 0.0), 0.0) / 2
         self._slack = _SLACK if pinned.any() else _SLACK / 2 * float(np.abs(problem.middle).max())
 
-    def on(self, problem: Problem, effort: Effort | None = None) -> "Fitter":
-        """Return a fitter for the same table under another limit, or with another effort."""
-        other = Fitter(problem, effort or self.effort, self.rng)
+    def on(self, problem: Problem, budget: Budget | None = None) -> "Fitter":
+        """Return a fitter for the same table under another limit, or with another budget."""
+        other = Fitter(problem, budget or self.budget, self.rng)
         other._states = self._states
         return other
 
@@ -60,7 +60,7 @@ class Fitter:
         """Descend until the problem is met or progress stops. `looseness` is the share of a range left to errors."""
         problem = self.problem
         temperature = problem.temperature if temperature is None else temperature
-        descent = Descent(self.effort)
+        descent = Descent(self.budget)
         count = max(_WHOLE_STATES, _STATES_PER_PARAMETER * network.size)
         is_whole = (1 if problem.pinned.all() else 4) * count >= len(problem.low)
         states = np.arange(len(problem.low)) if is_whole else self._states
@@ -109,7 +109,7 @@ class Fitter:
         return bool(pinned.any() and np.mean((errors[pinned] / widths[pinned]) ** 2) < 2)
 
     def _everywhere(self, network: Floats, temperature: float) -> Floats:
-        self.effort.spend((2 * len(network) + 40) * len(self.problem.low))
+        self.budget.spend(NANOSECOND * ((2 * len(network) + 40) * len(self.problem.low)))
         return everywhere(network, temperature)
 
     def _working_set(self, states: Ints, excess: Floats, count: int) -> Ints:

@@ -8,19 +8,19 @@ from hardplus._core.arrays import Floats, states_at
 from hardplus._core.errors import LimitError, UnsatisfiableError
 from hardplus._core.graph import FactorGraph
 from hardplus._core.terms import ModelTerm
-from hardplus._fitting.effort import PATIENCE, SECOND, Effort
 from hardplus._fitting.likelihood import Distribution, distances, likelier_fits, step_work
 from hardplus._fitting.moves import Moves
 from hardplus._fitting.network import from_model, to_model
+from hardplus._fitting.options import CompileOptions
 from hardplus._fitting.problem import Problem
-from hardplus._fitting.request import Request
 from hardplus._fitting.whole import MAX_VARIABLES
 from hardplus._model import RBM, as_rbm
+from hardplus._support.budget import PATIENCE, Budget
 from hardplus._targets.tables import listed_states, tabulate
 
 _MAX_PARAMETERS = 1_000_000
 # By default a fit gets this many steps, even if that takes more than the usual work, up to the most.
-_LEAST_STEPS, _USUAL_WORK, _MOST_WORK = 150, 4 * SECOND, 30 * SECOND
+_LEAST_STEPS, _USUAL_WORK, _MOST_WORK = 150, 4.0, 30.0
 
 
 class Approximation(NamedTuple):
@@ -29,10 +29,10 @@ class Approximation(NamedTuple):
     total_variation: float
 
 
-def likeliest(request: Request, sample_size: int | None, timed: Effort | None) -> Approximation:
-    """Fit `max_units` units within the time of `timed`, which Ctrl-C cuts short, or else with the default effort."""
-    wanted, hidden = _distribution(request.target, sample_size or np.inf), int(request.max_units)
-    visible, step = request.target.visible, step_work(wanted, hidden)
+def likeliest(options: CompileOptions, sample_size: int | None, timed: Budget | None) -> Approximation:
+    """Fit `max_units` units within the time of `timed`, which Ctrl-C cuts short, or else with the default budget."""
+    wanted, hidden = _distribution(options.target, sample_size or np.inf), int(options.max_units)
+    visible, step = options.target.visible, step_work(wanted, hidden)
     if min(visible, hidden) > MAX_VARIABLES or visible * hidden > _MAX_PARAMETERS:
         raise LimitError(
             f"{visible} variables and {hidden} hidden units are too many for exact gradients: one of the layers can "
@@ -40,19 +40,19 @@ def likeliest(request: Request, sample_size: int | None, timed: Effort | None) -
         )
     if step * _LEAST_STEPS > _MOST_WORK and (timed is None or timed.left < 10 * step):
         raise LimitError(
-            f"each exact gradient would take about {step / SECOND:.2g} s, and a fit takes hundreds: give a time limit "
+            f"each exact gradient would take about {step:.2g} s, and a fit takes hundreds: give a time limit "
             "that allows for them, or ask for fewer units"
         )
-    effort = timed or Effort(max(_USUAL_WORK, _LEAST_STEPS * step), patience=PATIENCE)
-    rng = np.random.default_rng(request.seed)
+    budget = timed or Budget(max(_USUAL_WORK, _LEAST_STEPS * step), patience=PATIENCE)
+    rng = np.random.default_rng(options.seed)
     networks: list[Floats] = []
     try:
-        for network in likelier_fits(wanted, hidden, request.max_weight, effort, rng, _start(request, rng)):
+        for network in likelier_fits(wanted, hidden, options.max_weight, budget, rng, _start(options, rng)):
             networks[:] = [network]
     except KeyboardInterrupt:
         if not (timed and networks):
             raise
-    return Approximation(to_model(networks[0], request.activation), *distances(networks[0], wanted))
+    return Approximation(to_model(networks[0], options.activation), *distances(networks[0], wanted))
 
 
 def _distribution(target: FactorGraph, rows: float) -> Distribution:
@@ -73,12 +73,12 @@ def _distribution(target: FactorGraph, rows: float) -> Distribution:
     return Distribution(states_at(numbers, target.visible), table[numbers], rows)
 
 
-def _start(request: Request, rng: np.random.Generator) -> Floats | None:
+def _start(options: CompileOptions, rng: np.random.Generator) -> Floats | None:
     """Return what is left of a model that is the target, once its least useful units are gone."""
-    match request.target.terms:
-        case [ModelTerm(model, False)] if model.activation == "softplus" and model.hidden >= request.max_units:
-            values = tabulate(request.target)
+    match options.target.terms:
+        case [ModelTerm(model, False)] if model.activation == "softplus" and model.hidden >= options.max_units:
+            values = tabulate(options.target)
             return Moves(Problem(values, values), rng).pruned(
-                from_model(as_rbm(model)), model.hidden - int(request.max_units)
+                from_model(as_rbm(model)), model.hidden - int(options.max_units)
             )
     return None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hardplus._core.arrays import Floats, Mask
-from hardplus._fitting.effort import Effort
 from hardplus._fitting.network import total
 from hardplus._fitting.system import System
+from hardplus._support.budget import NANOSECOND, Budget
 
 # The affine part enters linearly, so it needs less damping than the units.
 _AFFINE_GAIN = 3.0
@@ -44,8 +44,8 @@ class Point:
 class Descent:
     """Takes steps downhill. The damping carries over from one `run` to the next."""
 
-    def __init__(self, effort: Effort) -> None:
-        self._effort = effort
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
         self._damping = _FIRST_DAMPING
 
     def run(self, network: Floats, rows: Rows, steps: int) -> tuple[Point, bool]:
@@ -64,7 +64,7 @@ class Descent:
         return point, False
 
     def _at(self, network: Floats, rows: Rows) -> Point:
-        self._effort.spend(15_000 + 3 * (len(network) + 4) * rows.inputs.shape[1])
+        self._budget.spend(NANOSECOND * (15_000 + 3 * (len(network) + 4) * rows.inputs.shape[1]))
         if rows.bound < np.inf:
             network = network.copy()
             np.clip(network[1:, :-1], -rows.bound, rows.bound, out=network[1:, :-1])
@@ -81,7 +81,7 @@ class Descent:
         if rows.bound < np.inf:
             weights = network[1:, :-1]
             held[1:, :-1] = (np.abs(weights) >= rows.bound) & (weights * ((slopes[1:] * errors) @ inputs[:-1].T) < 0)
-        system = System(slopes, inputs, held, self._damping, self._effort)
+        system = System(slopes, inputs, held, self._damping, self._budget)
 
         for retry in range(_RETRIES):
             if (solve := system.solver(self._damping)) is not None:

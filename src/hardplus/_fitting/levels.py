@@ -14,11 +14,11 @@ import numpy as np
 from hardplus._core.arrays import Floats, Ints
 from hardplus._core.terms import Ridge
 from hardplus._fitting.descent import Descent, Rows
-from hardplus._fitting.effort import Effort
 from hardplus._fitting.network import total
+from hardplus._fitting.options import CompileOptions
 from hardplus._fitting.problem import RESERVE
-from hardplus._fitting.request import Request
 from hardplus._model import RBM
+from hardplus._support.budget import Budget
 
 _FEWEST_VARIABLES, _MOST_VARIABLES = 12, 2048
 # With a larger mean second difference, each hinge is too sharp to serve more than two levels.
@@ -29,31 +29,31 @@ _STEPS = 200
 _RING_GAP = 8.0
 
 
-def level_fits(request: Request, most: int, effort: Effort) -> Iterator[RBM]:
+def level_fits(options: CompileOptions, most: int, budget: Budget) -> Iterator[RBM]:
     """Yield ever smaller models of at most `most` units, if the target is such a function."""
-    match request.target.terms:
+    match options.target.terms:
         case [Ridge(cubes, values)] if cubes.are_variables and _FEWEST_VARIABLES <= len(cubes) <= _MOST_VARIABLES:
             pass
         case _:
             return
-    if request.claim.kind != "eps" or request.activation != "softplus" or not np.abs(values).max() < 1e9:
+    if options.claim.kind != "eps" or options.activation != "softplus" or not np.abs(values).max() < 1e9:
         return
-    size, eps, bends = len(cubes), request.claim.size * RESERVE, np.diff(values, 2)
+    size, eps, bends = len(cubes), options.claim.size * RESERVE, np.diff(values, 2)
     # The ring has the second difference -2s. A hinge that bends little is broad, so a sharp feature needs extra.
     least = max(-float(bends.min()), 0.0) / 2
     for slope in [0.0] * bool(bends.min() > -eps) + [least + extra for extra in _EXTRA_SLOPES]:
         ring_units, rest = (size, values - _ring(size, slope)) if slope else (0, values)
         if np.diff(rest, 2).mean() <= _GENTLE:
-            for network in _fewer_hinges(rest, eps, min(most - ring_units, size // 2), effort):
+            for network in _fewer_hinges(rest, eps, min(most - ring_units, size // 2), budget):
                 most = ring_units + len(network) - 2
-                yield _model(request.target.visible, cubes.literals - 1, network, slope)
+                yield _model(options.target.visible, cubes.literals - 1, network, slope)
 
 
-def _fewer_hinges(values: Floats, eps: float, most: int, effort: Effort) -> Iterator[Floats]:
+def _fewer_hinges(values: Floats, eps: float, most: int, budget: Budget) -> Iterator[Floats]:
     """Double the hinges until they suffice, then bisect."""
     too_few, hinges, enough = 0, 1, most + 1
     while too_few < hinges < enough:
-        if (network := _fitted(values, eps, hinges, effort)) is None:
+        if (network := _fitted(values, eps, hinges, budget)) is None:
             too_few = hinges
         else:
             enough = hinges
@@ -61,7 +61,7 @@ def _fewer_hinges(values: Floats, eps: float, most: int, effort: Effort) -> Iter
         hinges = min(2 * hinges, most) if enough > most else (too_few + enough) // 2
 
 
-def _fitted(values: Floats, eps: float, hinges: int, effort: Effort) -> Floats | None:
+def _fitted(values: Floats, eps: float, hinges: int, budget: Budget) -> Floats | None:
     """Return a network on the input 2X/n - 1."""
     inputs = np.array([np.linspace(-1, 1, len(values)), np.ones(len(values))])
     # Where the second difference is b, hinges of slope s lie s / b levels apart, and blend if s is near the root of b.
@@ -72,7 +72,7 @@ def _fitted(values: Floats, eps: float, hinges: int, effort: Effort) -> Floats |
     network = np.vstack([[0, 0], np.column_stack([slopes, -slopes * inputs[0, 1 + marks[1::2]]])])
     network[0] = np.linalg.lstsq(inputs.T, values - total(network @ inputs, 1.0))[0]
 
-    descent, limits = Descent(effort), values + np.array([[-eps], [eps]])
+    descent, limits = Descent(budget), values + np.array([[-eps], [eps]])
     for aim in (np.array([values, values]), 0.2 * values + 0.8 * limits):
         point = descent.run(network, Rows(inputs, aim, limits, 1.0, math.inf), _STEPS)[0]
         network, error = point.network, np.abs(point.values - values).max()

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from hardplus._core.arrays import Bits, Floats
-from hardplus._fitting.effort import Effort, SpentError
 from hardplus._fitting.network import WEIGHT_SCALE, halves, parameter_limits, slopes_of, total
+from hardplus._support.budget import NANOSECOND, Budget, SpentError
 from hardplus._support.numerics import log_sum
 
 _CHUNK, _KEPT_ENTRIES = 1024, 1 << 26
@@ -52,11 +52,13 @@ class Distribution:
 def step_work(wanted: Distribution, hidden: int) -> float:
     smaller, larger = sorted((wanted.states.shape[1], hidden))
     data = len(wanted.states) * (6 * hidden + 40 + wanted.states.shape[1] * (1.5 + hidden / 10))
-    return float(100_000 + (1.5 * larger + 25) * (1 << min(smaller, 99)) + data + 300 * (1 + smaller) * larger)
+    return NANOSECOND * float(
+        100_000 + (1.5 * larger + 25) * (1 << min(smaller, 99)) + data + 300 * (1 + smaller) * larger
+    )
 
 
 def likelier_fits(
-    wanted: Distribution, hidden: int, max_weight: float, effort: Effort, rng: np.random.Generator, start: Floats | None
+    wanted: Distribution, hidden: int, max_weight: float, budget: Budget, rng: np.random.Generator, start: Floats | None
 ) -> Iterator[Floats]:
     """Yield at least one network, each likelier than the last, and with the distribution's own log Z."""
     lowest, best = math.inf, np.zeros(0)
@@ -68,7 +70,7 @@ def likelier_fits(
     def objective(flat: Floats) -> tuple[float, Floats]:
         nonlocal lowest, best
         if lowest < math.inf:
-            effort.spend(step_work(wanted, hidden))
+            budget.spend(step_work(wanted, hidden))
         value, gradient = _cross_entropy(flat.reshape(shape), wanted)
         weights = flat.reshape(shape)[1:, :-1]
         value += stiffness * float(np.vdot(weights, weights)) / 2
@@ -84,7 +86,7 @@ def likelier_fits(
             start = rng.normal(0, (0.1, 0.5)[attempt % 2] * min(4 / math.sqrt(shape[1]), 1), shape)
             start[0] = np.arctanh(0.99 * means)
         before, is_spent = lowest, True
-        with suppress(SpentError, KeyboardInterrupt if effort.is_timed else SpentError):
+        with suppress(SpentError, KeyboardInterrupt if budget.is_timed else SpentError):
             minimize(
                 objective,
                 np.clip(start, -limits, limits).ravel(),
@@ -98,7 +100,7 @@ def likelier_fits(
             best[0, -1] += log_sum(wanted.log_weights) - _log_z(best)[0]
             yield best
         failures = 0 if lowest < before - 1e-4 else failures + 1
-        if is_spent or not hidden or failures >= effort.patience / 10:
+        if is_spent or not hidden or failures >= budget.patience / 10:
             return
 
 

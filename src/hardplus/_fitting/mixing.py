@@ -10,10 +10,10 @@ from scipy.optimize import Bounds, minimize
 
 from hardplus._core.arrays import Floats
 from hardplus._fitting.attempt import Fitter
-from hardplus._fitting.effort import Effort, SpentError
 from hardplus._fitting.network import parameter_limits, slopes_of, spins, total
 from hardplus._fitting.search import walk
 from hardplus._fitting.weights import lightened
+from hardplus._support.budget import NANOSECOND, Budget, SpentError
 from hardplus._support.numerics import log_sum
 
 # Each step handles the joint table of both layers, and has a constraint or two for each visible state.
@@ -30,7 +30,7 @@ def faster_fits(fitter: Fitter, hidden: int, start: Floats | None) -> Iterator[F
     """Yield networks of this size that meet the problem, each faster than the last. `start` may be smaller."""
     best, shortest, failures = start, math.inf, 0
     # A run that gains nothing costs as much as many attempts at a fit.
-    while failures < fitter.effort.patience / 5:
+    while failures < fitter.budget.patience / 5:
         if (network := walk(fitter, hidden, best if failures % 2 else None)) is None:
             if start is None:
                 return
@@ -47,11 +47,13 @@ def faster_fits(fitter: Fitter, hidden: int, start: Floats | None) -> Iterator[F
             yield best
 
 
-def log_time(network: Floats, effort: Effort) -> tuple[float, Floats]:
+def log_time(network: Floats, budget: Budget) -> tuple[float, Floats]:
     """Return a smooth stand-in for the log of the relaxation time, and its gradient."""
     hidden, visible = len(network) - 1, network.shape[1] - 1
     smaller = 1 << min(hidden, visible)
-    effort.spend(150_000 + (15 + smaller / 15) * 2 ** (hidden + visible) + smaller**2 * (60 + smaller / 8))
+    budget.spend(
+        NANOSECOND * (150_000 + (15 + smaller / 15) * 2 ** (hidden + visible) + smaller**2 * (60 + smaller / 8))
+    )
     inputs, outputs = spins(np.arange(1 << visible), visible), spins(np.arange(1 << hidden), hidden)[::-1]
     energies = outputs.T @ network @ inputs
     by_row, by_column = _normalised(energies, 1), _normalised(energies, 0)
@@ -108,7 +110,7 @@ class _Run:
 
     def _objective(self, flat: Floats) -> tuple[float, Floats]:
         network = flat.reshape(self._start.shape)
-        value, gradient = log_time(network, self._fitter.effort)
+        value, gradient = log_time(network, self._fitter.budget)
         if value < self.shortest and self._problem.is_met(total(network @ self._inputs, 1.0)):
             self.best, self.shortest = network.copy(), value
         return value, gradient.ravel()
@@ -128,5 +130,5 @@ class _Run:
         if problem.pooled:
             capped = total(sums, 1.0)[problem.capped]
             rows.append(-np.exp(capped - log_sum(capped))[None] @ jacobian[problem.capped])
-        self._fitter.effort.spend(100_000 + len(flat) ** 2 * (sum(map(len, rows)) + len(flat)))
+        self._fitter.budget.spend(NANOSECOND * (100_000 + len(flat) ** 2 * (sum(map(len, rows)) + len(flat))))
         return np.vstack(rows)

@@ -9,6 +9,8 @@ from hardplus._fitting.attempt import Fitter, Outcome
 
 # A walker starts afresh after this many moves that gain nothing, and accepts a move that loses less than this.
 _STALE_MOVES, _UPHILL = 25, 1.1
+# Failed attempts in a row may take this much work each, on average.
+_WORK_PER_ATTEMPT = 0.01
 
 
 def smaller_fits(fitter: Fitter, least: int, most: int, start: Floats | None = None) -> Iterator[Floats]:
@@ -43,19 +45,19 @@ def walk(fitter: Fitter, hidden: int, near: Floats | None = None) -> Floats | No
 
     Walkers of several kinds take turns, each with an equal share of the work. Some hops start from `near`.
     """
-    effort = fitter.effort
+    budget = fitter.budget
     walkers = [_hops(fitter, hidden, near, temperature) for temperature in fitter.moves.temperatures]
     spent = dict.fromkeys([*walkers, _symmetric_starts(fitter, hidden)], 0.0)
     for attempt in count():
-        if attempt >= (effort.patience if hidden else 1) or sum(spent.values()) > effort.stamina:
+        if attempt >= (budget.patience if hidden else 1) or sum(spent.values()) > budget.patience * _WORK_PER_ATTEMPT:
             break
-        walker, before = min(spent, key=spent.__getitem__), effort.spent
+        walker, before = min(spent, key=spent.__getitem__), budget.spent
         if (outcome := next(walker, None)) is None:
             del spent[walker]
         elif not outcome.cost:
             return outcome.network
         else:
-            spent[walker] += effort.spent - before
+            spent[walker] += budget.spent - before
     return None
 
 

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from hardplus._core.arrays import Floats, Ints
-from hardplus._fitting.effort import Effort
 from hardplus._fitting.problem import Problem
+from hardplus._support.budget import NANOSECOND, Budget
 
 _MAX_VARIABLES = 14
 # The tests that one search for a symmetry may make, over the square of the number of variables.
@@ -18,8 +18,8 @@ _MISSES = 3
 class Symmetries:
     """Draws permutations of the variables, some of them negated, that leave a problem as it is."""
 
-    def __init__(self, problem: Problem, effort: Effort, rng: np.random.Generator) -> None:
-        self._problem, self._effort, self._rng = problem, effort, rng
+    def __init__(self, problem: Problem, budget: Budget, rng: np.random.Generator) -> None:
+        self._problem, self._budget, self._rng = problem, budget, rng
         self._found: list[Floats] = []
         self._misses = 0 if 1 < problem.visible <= _MAX_VARIABLES else _MISSES
         self._tests_left = 0
@@ -47,7 +47,7 @@ class Symmetries:
     def _bonds(self) -> Floats:
         """How strongly each pair of variables interacts, which negating one does not change."""
         visible = self._problem.visible
-        self._effort.spend(visible**2 * (5_000 + len(self._marks)))
+        self._budget.spend(NANOSECOND * (visible**2 * (5_000 + len(self._marks))))
         bonds = np.zeros((visible, visible))
         for first in range(visible):
             steps = np.diff(self._marks.reshape(1 << first, 2, -1), axis=1)
@@ -82,7 +82,7 @@ class Symmetries:
                 if self._tests_left <= 0:
                     return None
                 self._tests_left -= 1
-                self._effort.spend(30_000 + 5 * len(marks))
+                self._budget.spend(NANOSECOND * (30_000 + 5 * len(marks)))
                 longer = 2 * numbers + (bits if sign > 0 else 1 - bits)
                 matches = np.abs(np.bincount(longer, marks) - marginal).max() < 1e-6
                 if matches and (whole := self._extend([*images, (image, sign)], longer, keeps_signs)):

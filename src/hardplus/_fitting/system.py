@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from hardplus._core.arrays import Floats, Mask
-from hardplus._fitting.effort import Effort
+from hardplus._support.budget import NANOSECOND, Budget
 
 _ROUTINES: dict[type, tuple[Any, Any, Any]] = {
     np.float32: (blas.ssyrk, lapack.spotrf, blas.strsv),
@@ -23,8 +23,8 @@ _PANEL = 128
 class System:
     """The normal equations at one point, for any damping from `least_damping` up. Parameters in `held` stay put."""
 
-    def __init__(self, slopes: Floats, inputs: Floats, held: Mask, least_damping: float, effort: Effort) -> None:
-        self._slopes, self._inputs, self._held, self._effort = slopes, inputs, held, effort
+    def __init__(self, slopes: Floats, inputs: Floats, held: Mask, least_damping: float, budget: Budget) -> None:
+        self._slopes, self._inputs, self._held, self._budget = slopes, inputs, held, budget
         states, parameters = inputs.shape[1], held.size - int(np.count_nonzero(held))
         # J'J costs a product with J, but JJ' is just an elementwise product of two small Gram matrices.
         by_states = states**2 * (1 + (len(slopes) + held.size - parameters) / 50)
@@ -34,7 +34,9 @@ class System:
         is_single = size >= _LEAST_SINGLE_SIZE and least_damping > _ROUNDING * diagonal * math.sqrt(size)
         self._dtype: type = np.float32 if is_single else np.float64
         self._price = 0.5 if is_single else 1.0
-        effort.spend(40_000 + 15 * slopes.size + self._price * (by_states if self._by_states else by_parameters))
+        budget.spend(
+            NANOSECOND * (40_000 + 15 * slopes.size + self._price * (by_states if self._by_states else by_parameters))
+        )
 
         square, self._factorise, self._substitute = _ROUTINES[self._dtype]
         slopes, inputs = np.ascontiguousarray(slopes, self._dtype), np.ascontiguousarray(inputs, self._dtype)
@@ -51,7 +53,7 @@ class System:
 
     def solver(self, damping: float) -> Callable[[Floats], Floats] | None:
         """Return the map from errors to the step that would cause them, or None if the damping is too slight."""
-        self._effort.spend(40_000 + self._price * _factoring(len(self._gram)))
+        self._budget.spend(NANOSECOND * (40_000 + self._price * _factoring(len(self._gram))))
         matrix = self._gram.copy(order="F")
         matrix.flat[:: len(matrix) + 1] += damping
         factor, failed = self._factorise(matrix, lower=True, overwrite_a=True, clean=False)

@@ -11,14 +11,14 @@ from hardplus._core.arrays import Floats
 from hardplus._core.errors import LimitError
 from hardplus._fitting import mixing
 from hardplus._fitting.attempt import Fitter
-from hardplus._fitting.effort import PATIENCE, SECOND, Effort, SpentError
 from hardplus._fitting.levels import level_fits
 from hardplus._fitting.network import from_model, to_model
+from hardplus._fitting.options import CompileOptions
 from hardplus._fitting.problem import Problem
-from hardplus._fitting.request import Request
 from hardplus._fitting.search import smaller_fits
 from hardplus._fitting.weights import lightened, lighter_fits
 from hardplus._model import RBM
+from hardplus._support.budget import PATIENCE, Budget, SpentError
 from hardplus._targets.tables import free_states, tabulate
 
 # A fit is proved by visiting every state. These many variables are fitted always; by default, where a gain is likely;
@@ -27,34 +27,34 @@ _ALWAYS, _IF_PROMISING, _IF_TIMED, MAX_VARIABLES = 16, 20, 22, 24
 _MAX_UNITS = 2048
 # Longer lists and larger constructions are slower to prune than a fit is to find afresh.
 _LONGEST_LIST, _LARGEST_RIVAL = 100, 12
-_LIGHTENING_SHARE, _LIGHTENING_WORK = 0.12, SECOND / 20
+_LIGHTENING_SHARE, _LIGHTENING_WORK = 0.12, 0.05
 # Spare units are added only up to this many parameters, or this many units in both layers for mixing.
 _SPARE_PARAMETERS, _SPARE_MIXING_UNITS = 1500, 16
 
 
-def whole_fits(request: Request, rival: RBM | None, least: int, effort: Effort) -> Iterator[RBM]:
-    """Yield ever better models, until the effort is spent. `rival` is the best so far; `least` a lower bound."""
-    if request.optimize == "units":
+def whole_fits(options: CompileOptions, rival: RBM | None, least: int, budget: Budget) -> Iterator[RBM]:
+    """Yield ever better models, until the budget is spent. `rival` is the best so far; `least` a lower bound."""
+    if options.optimize == "units":
         with suppress(SpentError):
-            for model in level_fits(request, _most_units(request, rival), effort.part(0.3)):
-                if model.max_weight <= request.max_weight:
+            for model in level_fits(options, _most_units(options, rival), budget.part(0.3)):
+                if model.max_weight <= options.max_weight:
                     yield (rival := model)
-    if rival is not None and rival.hidden <= (least if request.optimize == "units" else 0):
+    if rival is not None and rival.hidden <= (least if options.optimize == "units" else 0):
         return
-    if (problem := _pose(request, rival, effort)) is None:
+    if (problem := _pose(options, rival, budget)) is None:
         return
-    most = min(_most_units(request, rival), _MAX_UNITS)
-    if request.optimize == "units" and rival is not None and problem.counted_units > most and not effort.is_timed:
+    most = min(_most_units(options, rival), _MAX_UNITS)
+    if options.optimize == "units" and rival is not None and problem.counted_units > most and not budget.is_timed:
         # The construction has beaten the count of parameters, by a structure that a search will seldom find.
-        effort = effort.part(0.5)
-    fitter = Fitter(problem, effort, np.random.default_rng(request.seed))
-    search = _smallest if request.optimize == "units" else _with_spare_units
+        budget = budget.part(0.5)
+    fitter = Fitter(problem, budget, np.random.default_rng(options.seed))
+    search = _smallest if options.optimize == "units" else _with_spare_units
     with suppress(SpentError):
-        yield from (to_model(network, request.activation) for network in search(request, fitter, rival, least, most))
+        yield from (to_model(network, options.activation) for network in search(options, fitter, rival, least, most))
 
 
-def most_variables(request: Request, effort: Effort) -> int:
-    return MAX_VARIABLES if request.method == "fit" else _IF_TIMED if effort.is_timed else _IF_PROMISING
+def most_variables(options: CompileOptions, budget: Budget) -> int:
+    return MAX_VARIABLES if options.method == "fit" else _IF_TIMED if budget.is_timed else _IF_PROMISING
 
 
 def refuse_slow_mixing(visible: int, hidden: int) -> None:
@@ -67,74 +67,76 @@ def refuse_slow_mixing(visible: int, hidden: int) -> None:
         )
 
 
-def _most_units(request: Request, rival: RBM | None) -> int:
-    return int(min(request.max_units, sys.maxsize if rival is None else rival.hidden - 1))
+def _most_units(options: CompileOptions, rival: RBM | None) -> int:
+    return int(min(options.max_units, sys.maxsize if rival is None else rival.hidden - 1))
 
 
-def _pose(request: Request, rival: RBM | None, effort: Effort) -> Problem | None:
-    target = request.target
-    if target.visible > most_variables(request, effort) or request.activation == "threshold":
+def _pose(options: CompileOptions, rival: RBM | None, budget: Budget) -> Problem | None:
+    target = options.target
+    if target.visible > most_variables(options, budget) or options.activation == "threshold":
         return None
     with np.errstate(all="ignore"):
         values = tabulate(target)
         allowed = np.count_nonzero(np.isfinite(values))
         # A few passes over a large table gain much only where it allows few states, or is a model to prune.
         is_promising = (
-            rival is None or _own_network(request) is not None or allowed <= rival.hidden * target.visible / 4
+            rival is None or _own_network(options) is not None or allowed <= rival.hidden * target.visible / 4
         )
-        if target.visible > _ALWAYS and not (effort.is_timed or is_promising):
+        if target.visible > _ALWAYS and not (budget.is_timed or is_promising):
             return None
-        if not np.all(values < np.inf) or (not allowed and request.claim.kind == "eps"):
+        if not np.all(values < np.inf) or (not allowed and options.claim.kind == "eps"):
             return None
-        problem = Problem.of(values, free_states(target), request.claim, request.activation, request.max_weight)
+        problem = Problem.of(values, free_states(target), options.claim, options.activation, options.max_weight)
         return problem if problem.is_tractable else None
 
 
-def _own_network(request: Request) -> Floats | None:
+def _own_network(options: CompileOptions) -> Floats | None:
     """Return the target as a network, if it is a model."""
-    model = request.model
+    model = options.model
     return None if model is None or model.activation == "threshold" or model.hidden > _MAX_UNITS else from_model(model)
 
 
-def _start(request: Request, fitter: Fitter, rival: RBM | None, most: int) -> Floats | None:
+def _start(options: CompileOptions, fitter: Fitter, rival: RBM | None, most: int) -> Floats | None:
     """Return a network to prune: a list of the allowed states if they are few, the target itself, or a construction."""
     problem = fitter.problem
     if problem.pooled and np.count_nonzero(problem.pinned) <= min(most, _LONGEST_LIST):
         return fitter.moves.one_for_each(np.flatnonzero(problem.pinned))
-    if (own := _own_network(request)) is None and rival is not None and rival.hidden <= _LARGEST_RIVAL:
+    if (own := _own_network(options)) is None and rival is not None and rival.hidden <= _LARGEST_RIVAL:
         return from_model(rival)
     return own
 
 
-def _smallest(request: Request, fitter: Fitter, rival: RBM | None, least: int, most: int) -> Iterator[Floats]:
-    """Find the fewest units, and spend the last of the effort on lowering their weights."""
+def _smallest(options: CompileOptions, fitter: Fitter, rival: RBM | None, least: int, most: int) -> Iterator[Floats]:
+    """Find the fewest units, and spend the last of the budget on lowering their weights."""
     best = None
-    first = fitter.on(fitter.problem, fitter.effort.part(1.0))
+    first = fitter.on(fitter.problem, fitter.budget.part(1.0))
     with suppress(SpentError):
-        for network in smaller_fits(first, least, most, _start(request, fitter, rival, most)):
+        for network in smaller_fits(first, least, most, _start(options, fitter, rival, most)):
             if best is None:
-                first.effort.shorten(_LIGHTENING_SHARE)
+                first.budget.shorten(_LIGHTENING_SHARE)
             yield (best := network)
     if best is not None:
-        rest = fitter.effort.part(1.0, most=first.effort.spent + _LIGHTENING_WORK)
+        rest = fitter.budget.part(1.0, most=first.budget.spent + _LIGHTENING_WORK)
         yield from lightened(first.on(fitter.problem, rest), best)
 
 
-def _with_spare_units(request: Request, fitter: Fitter, rival: RBM | None, least: int, most: int) -> Iterator[Floats]:
+def _with_spare_units(
+    options: CompileOptions, fitter: Fitter, rival: RBM | None, least: int, most: int
+) -> Iterator[Floats]:
     """Find a small model, then spend units: as many as are allowed, or by default as many again and two."""
     smallest = None
     with suppress(SpentError):
-        first = fitter.on(fitter.problem, fitter.effort.part(0.3, PATIENCE // 4))
-        for smallest in smaller_fits(first, least, most, _start(request, fitter, rival, most)):
+        first = fitter.on(fitter.problem, fitter.budget.part(0.3, PATIENCE // 4))
+        for smallest in smaller_fits(first, least, most, _start(options, fitter, rival, most)):
             yield smallest
     if smallest is None and rival is not None:
         smallest = from_model(rival)
     visible = fitter.problem.visible
     size = max(least, fitter.problem.counted_units) if smallest is None else len(smallest) - 1
-    wanted = int(request.max_units) if math.isfinite(request.max_units) else 2 * size + 2
-    if request.optimize == "mixing":
+    wanted = int(options.max_units) if math.isfinite(options.max_units) else 2 * size + 2
+    if options.optimize == "mixing":
         refuse_slow_mixing(visible, min(size, wanted))
-        spare = _SPARE_MIXING_UNITS + 2 * fitter.effort.is_timed
+        spare = _SPARE_MIXING_UNITS + 2 * fitter.budget.is_timed
         yield from mixing.faster_fits(fitter, min(wanted, max(size, spare - visible)), smallest)
     elif size:
         yield from lighter_fits(fitter, min(wanted, max(size, _SPARE_PARAMETERS // (visible + 1))))

@@ -32,20 +32,20 @@ _HARMLESS_ROUNDING = 0.01
 def estimate_log_z(conditioned: Conditioned, job: Job, seed: int, data: Bits | None = None) -> LogZ:
     """Estimate ln Z within the job's time limit. `data`, rows of the free units, only suggests starts."""
     model, rng = clipped(conditioned.model), np.random.default_rng(seed)
-    budget = Budget(job.time_limit or _SECONDS, job.progress)
+    budget = Budget(job.time_limit or _SECONDS, progress=job.progress)
     check_precision(model, "an estimate")
     peaks = mean_field(model, data, rng)
     starts = {"mean field": peaks.start()} | ({} if data is None else {"data": rates_of(model, data)})
-    longest = budget.seconds / (_PILOT_COST + 2 * _CHAINS["cpu"] / PILOT_CHAINS)
+    longest = budget.work / (_PILOT_COST + 2 * _CHAINS["cpu"] / PILOT_CHAINS)
     with job.executor() as executor:
-        schedule, floor, uniform = choose_schedule(model, starts, longest, rng, executor, budget.spend)
+        schedule, floor, uniform = choose_schedule(model, starts, longest, rng, executor, budget.record)
         path = moved_to_gpu(schedule.path) if job.device == "cuda" else schedule.path
         chains = _CHAINS["cpu" if path is schedule.path else "cuda"]
         budget.expect(2 * chains * schedule.steps * path.cost)
         # Fresh chains, so that choosing the best pilot run does not flatter the result.
-        ahead = forward(path, schedule.knots, schedule.steps, chains, rng, executor, budget.spend)
+        ahead = forward(path, schedule.knots, schedule.steps, chains, rng, executor, budget.record)
         ends = ahead.states[_resampled(ahead.log_weights, rng)]
-        back = reverse(path, schedule.knots, schedule.steps, ends, rng, executor, budget.spend)
+        back = reverse(path, schedule.knots, schedule.steps, ends, rng, executor, budget.record)
     budget.finish()
 
     rising, falling = log_mean(ahead.log_weights), log_mean(-back.log_weights)

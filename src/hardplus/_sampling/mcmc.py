@@ -65,7 +65,7 @@ class _Sampler:
         self.model, self.rng = clipped(model), np.random.default_rng(options.seed)
         self.options, self.device, self.executor = options, job.device, executor
         self.chain_count = options.chains or _CHAINS[job.device]
-        self.budget = Budget(job.time_limit or _SECONDS, job.progress)
+        self.budget = Budget(job.time_limit or _SECONDS, progress=job.progress)
         self.peak = mean_field(self.model, None, self.rng).start()
 
     def gibbs(self) -> Chains:
@@ -82,7 +82,7 @@ class _Sampler:
         check_precision(self.model, "tempering")
         longest = min(self.budget.left / 60, 0.15)
         # From a uniform start only: a ladder that stands on one peak would hide the others from every chain alike.
-        choice = choose_schedule(self.model, {}, longest, self.rng, self.executor, self.budget.spend)
+        choice = choose_schedule(self.model, {}, longest, self.rng, self.executor, self.budget.record)
         return ParallelTempering(choice.uniform.schedule, self.chain_count, self.peak, self.rng, self.executor)
 
     def warm_up(self, method: str, allowance: float) -> _WarmUp:
@@ -136,7 +136,7 @@ class _Sampler:
         draws = np.empty((length, *chains.run(0)[:most_chains].shape), dtype=np.uint8)
         for draw in draws:
             draw[:] = chains.run(stride)[:most_chains]
-            self.budget.spend(stride * chains.cost)
+            self.budget.record(stride * chains.cost)
         return draws
 
 
@@ -154,7 +154,7 @@ def draw_from_chains(model: RBM, job: Job, options: ChainOptions, take: Callable
     with open_executor(job.threads) as executor:
         sampler, tried = _Sampler(model, job, options, executor), []
         for method in methods:
-            tried.append(sampler.warm_up(method, sampler.budget.seconds / (3 if method == methods[-1] else 8)))
+            tried.append(sampler.warm_up(method, sampler.budget.work / (3 if method == methods[-1] else 8)))
             if _has_mixed(tried[-1].chains, tried[-1].diagnosis):
                 del tried[:-1]
                 break

@@ -1,4 +1,4 @@
-"""What the user asked of a search."""
+"""The options of a compilation."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from hardplus._model import RBM, as_rbm
 
 
 @dataclass(frozen=True)
-class Request:
+class CompileOptions:
     """The arguments of `hardplus.compile`, checked. A limit that was not given is infinite."""
 
     target: FactorGraph
