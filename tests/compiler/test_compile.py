@@ -1,5 +1,6 @@
 """Compiled models against brute force, and their sizes."""
 
+import json
 import math
 
 import numpy as np
@@ -20,6 +21,7 @@ from problems import (
 
 import hardplus
 from hardplus import Target
+from hardplus._api import compiling
 from hardplus._prover import witness
 
 
@@ -248,11 +250,40 @@ def test_a_seed_fixes_the_bytes(tmp_path):
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
-def test_a_model_that_is_damaged_on_its_way_to_bytes_is_never_written(tmp_path, monkeypatch):
-    from hardplus._api import contest
-
-    encode = contest.encode_model
-    monkeypatch.setattr(contest, "encode_model", lambda model: encode(model)[:-8] + np.float64(9).tobytes())
-    with pytest.raises(hardplus.LimitError):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[:-8] + np.float64(9).tobytes(),
+        lambda data: data.replace(b"x1", b"y1"),
+        lambda data: data.replace(b"series", b"seriez"),
+    ],
+)
+def test_a_model_that_is_damaged_on_its_way_to_bytes_is_never_written(damage, tmp_path, monkeypatch):
+    encode = compiling.encode_model
+    monkeypatch.setattr(compiling, "encode_model", lambda model: damage(encode(model)))
+    with pytest.raises(hardplus.LimitError, match="does not read back"):
         construct("parity:6", margin=1, output=tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "array", [np.arange(8.0) ** 2, np.eye(2), np.array([True, False, False, True]), np.tri(4, 3, dtype=np.uint8)]
+)
+def test_an_array_is_read_as_its_file_would_be(array, tmp_path):
+    np.save(tmp_path / "target.npy", array)
+    construct(tmp_path / "target.npy", output=tmp_path / "of_file")
+    construct(array, output=tmp_path / "of_array")
+    assert (tmp_path / "of_file").read_bytes() == (tmp_path / "of_array").read_bytes()
+
+
+def test_threads_do_not_change_the_model(cli, tmp_path):
+    for threads in (1, 3):
+        assert cli("compile", "adder:2", "--threads", threads, "-o", threads).code == 0
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "3").read_bytes()
+    assert "threads must be" in cli("compile", "adder:2", "--threads", 0, "-o", "m").err
+
+
+def test_each_json_key_is_an_attribute(cli):
+    fields, result = cli("compile", "adder:2", "-o", "m", "--json").json, hardplus.compile("adder:2", output="m")
+    assert fields.pop("target") == result.target.description
+    assert fields == json.loads(json.dumps({key: getattr(result, key) for key in fields}))

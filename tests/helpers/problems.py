@@ -185,8 +185,8 @@ def constructions(target, claim, activation, seed=0, **limits):
         Goal.of(target._graph, as_claim(claim.get("eps"), claim.get("margin")), Activation(activation)), **limits
     )
     witness = find_witness(target._graph)
-    for option in np.random.default_rng(seed).permutation(plans(target._graph, goal, None, 0)):
-        if (plan := option.build()) and (model := assemble(plan, target.visible, goal, witness, 0)):
+    for option in np.random.default_rng(seed).permutation(plans(target._graph, goal)):
+        if (plan := option.build()) and (model := assemble(plan, target.visible, goal, witness)):
             yield model
 
 

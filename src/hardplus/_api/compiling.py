@@ -1,6 +1,9 @@
 """Compiles a target, and calls nothing proved that the checker has not proved."""
 
+from __future__ import annotations
+
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -10,15 +13,15 @@ from threadpoolctl import threadpool_limits
 
 from hardplus._analysis.relaxation import relaxation_time
 from hardplus._api.arguments import Evidence, TargetLike, as_target, name_of
-from hardplus._api.contest import OBJECTIVES, Contest
 from hardplus._bounds.table import all_bounds, strongest
+from hardplus._compiler.portfolio import METHODS, OBJECTIVES, Portfolio
 from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
 from hardplus._core.network import Activation
 from hardplus._fitting.best_effort import likeliest
 from hardplus._fitting.options import CompileOptions
 from hardplus._fitting.whole import refuse_slow_mixing
 from hardplus._formats.atomic import check_distinct, write_atomically
-from hardplus._formats.model_file import encode_model
+from hardplus._formats.model_file import decode_model, encode_model
 from hardplus._formats.models import check_destination
 from hardplus._formats.source import PathLike
 from hardplus._model import ACTIVATIONS, RBM
@@ -29,8 +32,9 @@ from hardplus._support.display import Displayed
 from hardplus._targets.target import Target
 
 _DEFAULT_WORK = 3.0
-# With `best_effort`, the share of the effort that goes to looking for a proved model first.
+# With `best_effort`, the share of the budget that goes to looking for a proved model first.
 _PROOF_SHARE = 0.3
+_HUGE_WEIGHT = 1e6
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Compilation(Displayed):
         relaxation_time: that of block Gibbs in sweeps, if mixing was optimized.
         kl_divergence: for a best effort, KL(target || model) in nats, summed over every state.
         total_variation: for a best effort, the total variation distance from the target.
+        path: the file that was written, if one was.
+        note: advice on the options, if there is any.
     """
 
     model: RBM
@@ -60,6 +66,28 @@ class Compilation(Displayed):
     relaxation_time: float | None = None
     kl_divergence: float | None = None
     total_variation: float | None = None
+    path: str | None = None
+    note: str | None = None
+
+    @property
+    def visible(self) -> int:
+        """The model's number of visible units."""
+        return self.model.visible
+
+    @property
+    def hidden(self) -> int:
+        """The model's number of hidden units."""
+        return self.model.hidden
+
+    @property
+    def activation(self) -> Activation:
+        """The model's activation."""
+        return self.model.activation
+
+    @property
+    def max_weight(self) -> float:
+        """The model's largest absolute weight."""
+        return self.model.max_weight
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -80,6 +108,7 @@ def compile(
     time_limit: float | None = None,
     best_effort: bool = False,
     seed: Seed = 0,
+    threads: int | None = None,
     format: str | None = None,
     beta: float = 1.0,
     pla_output: int | str | None = None,
@@ -90,8 +119,14 @@ def compile(
 ) -> Compilation:
     """Build a small model of a target and prove it.
 
+    >>> import hardplus
+    >>> result = hardplus.compile("parity:8", eps=1e-6, method="construct")
+    >>> result.verdict, result.hidden, result.error_bound <= 1e-6
+    ('proved', 10, True)
+
     Args:
-        target: a `Target`, a name such as "parity:64", a file, or a model to shrink.
+        target: a `Target`, a name such as "parity:64", a file, a model to shrink, or an array: a table of
+            log-weights or of truth values or, in two dimensions, rows of bits.
         eps: the claim |g - f| <= eps, with probability at most eps on forbidden states. 1e-3 by default.
         margin: instead, the claim g >= margin on allowed states and g <= -margin on the others.
         activation: "softplus", "hardplus" or "threshold".
@@ -99,11 +134,13 @@ def compile(
         optimize: what to make small: "units", "weights" (the largest) or "mixing" (the relaxation time of Gibbs).
         max_units: the most hidden units to accept.
         max_weight: the largest absolute weight to accept.
-        time_limit: seconds to search for. Ctrl-C then ends the search, and the best model so far is returned.
+        time_limit: seconds to spend searching for a better model; a first construction may take longer. Ctrl-C
+            then ends the search, and the best model so far is returned.
         best_effort: if no model of `max_units` units is proved, return the one of maximum likelihood.
         seed: for the search. Without a time limit, the same seed gives the same model.
-        format, beta, pla_output, evidence: as in `load_target`.
-        output: a file for the very bytes that were checked.
+        threads: the most threads to use. It never changes the result, and today one is enough for every step.
+        format, beta, pla_output, evidence: how to read the target, as in `load_target`.
+        output: a file for the model, which holds the very numbers that were checked.
         progress: under a time limit, called with the milliseconds gone and those in all.
         on_proved: called with each proved model that is the best so far.
 
@@ -114,83 +151,95 @@ def compile(
     """
     claim = replace(as_claim(eps, margin), keeps_mode=True)
     check_choice(activation, "activation", ACTIVATIONS)
-    check_choice(method, "method", ("auto", "construct", "fit", "paper"))
+    check_choice(method, "method", METHODS)
     check_choice(optimize, "optimize", OBJECTIVES)
+    if threads is not None:
+        whole_number(threads, "threads", 1)
     units = math.inf if max_units is None else whole_number(max_units, "max_units", 0)
     weight = math.inf if max_weight is None else positive(max_weight, "max_weight")
-    effort = _effort(time_limit, progress)
-    name = name_of(target)
-    by_sign = claim.kind == "margin"
-    understood = as_target(target, format, beta=beta, pla_output=pla_output, evidence=evidence, by_sign=by_sign)
-    request = CompileOptions(
-        understood._graph, claim, Activation(activation), method, optimize, units, weight, as_seed(seed)
+    if time_limit is None:
+        budget = Budget(_DEFAULT_WORK, patience=PATIENCE)
+    else:
+        budget = Budget(time_limit=min(positive(time_limit, "time_limit"), 1e9), progress=progress)
+    name, by_sign = name_of(target), claim.kind == "margin"
+    loaded = as_target(target, format, beta=beta, pla_output=pla_output, evidence=evidence, by_sign=by_sign)
+    options = CompileOptions(
+        loaded._graph, claim, Activation(activation), method, optimize, units, weight, as_seed(seed)
     )
-    _check_combination(request, best_effort)
+    _check_combination(options, best_effort)
     if output is not None:
-        _check_output(output, name)
+        check_destination(output)
+        check_distinct(output, name, "the model would overwrite its own target")
 
     # Threads would change the order of sums, and with it the course of a search.
     with threadpool_limits(1), np.errstate(under="ignore"):
         try:
-            result, data = _search(understood, request, effort, best_effort, on_proved)
+            result = _search(loaded, options, budget, best_effort, on_proved)
         except UnsatisfiableError as error:
             raise InputError(error.cause, name) from error
+        sweeps = relaxation_time(result.model) if optimize == "mixing" else None
+    data = _encoded(result.model)
     if output is not None:
         write_atomically(output, data)
-    return result
+    path = None if output is None else os.fspath(output)
+    return replace(result, relaxation_time=sweeps, path=path, note=_note(result.model, options))
+
+
+def _check_combination(options: CompileOptions, best_effort: bool) -> None:
+    if options.method == "fit" and options.activation.is_step:
+        raise InputError("threshold units have no slope to fit by: fit hardplus units, and convert the model")
+    if not options.activation.is_soft and (best_effort or options.optimize == "mixing"):
+        raise InputError(f"{'a best effort' if best_effort else 'mixing'} is about RBMs, so it takes softplus units")
+    if best_effort and not math.isfinite(options.max_units):
+        raise InputError("a best effort needs max_units, the size of the model to fit")
+    if best_effort and (options.claim.kind == "margin" or options.optimize == "mixing"):
+        raise InputError("a best effort maximises the likelihood, so it cannot aim at a margin or at mixing")
+    if options.optimize == "mixing":
+        refuse_slow_mixing(options.target.visible, 0)
 
 
 def _search(
-    target: Target, request: CompileOptions, effort: Budget, best_effort: bool, on_proved: Callable[[RBM], None] | None
-) -> tuple[Compilation, bytes]:
-    witness = find_witness(request.target)
-    max_weight = request.max_weight if math.isfinite(request.max_weight) else None
-    bound = strongest(all_bounds(request.target, request.claim, request.activation, max_weight, witness=witness))
-    contest = Contest(request, target.names, witness, on_proved)
-    if bound.units <= request.max_units:
-        try:
-            contest.run(bound.units, effort.part(_PROOF_SHARE) if best_effort else effort)
-        except KeyboardInterrupt:
-            if not effort.is_timed or contest.best is None:
-                raise
+    target: Target, options: CompileOptions, budget: Budget, best_effort: bool, on_proved: Callable[[RBM], None] | None
+) -> Compilation:
+    witness = find_witness(options.target)
+    max_weight = options.max_weight if math.isfinite(options.max_weight) else None
+    bound = strongest(all_bounds(options.target, options.claim, options.activation, max_weight, witness=witness))
+    portfolio = Portfolio(options, target.names, witness, on_proved)
+    if bound.units <= options.max_units:
+        portfolio.search(bound.units, budget.part(_PROOF_SHARE) if best_effort else budget)
     elif not best_effort:
         raise LimitError(
             f"impossible: every model needs at least {bound.units} hidden units ({bound.assumptions}), "
             f"because {bound.reason}"
         )
 
-    if contest.best is not None:
-        model, data, proof = contest.best
-        result = Compilation(model, target, "proved", proof.error_bound, proof.margin, proof.conditional, bound.units)
-    elif best_effort:
-        fitted, divergence, variation = likeliest(request, target._rows, effort if effort.is_timed else None)
-        model = replace(fitted, names=target.names)
-        result = Compilation(model, target, "unproved", None, None, False, bound.units, None, divergence, variation)
-        data = encode_model(model)
-    else:
-        raise contest.failure()
-    return replace(result, relaxation_time=relaxation_time(model) if request.optimize == "mixing" else None), data
+    if portfolio.best is not None:
+        model, proof = portfolio.best
+        return Compilation(model, target, "proved", proof.error_bound, proof.margin, proof.conditional, bound.units)
+    if not best_effort:
+        raise portfolio.failure()
+    fitted, divergence, variation = likeliest(options, target._rows, budget if budget.is_timed else None)
+    model = replace(fitted, names=target.names)
+    return Compilation(model, target, "unproved", None, None, False, bound.units, None, divergence, variation)
 
 
-def _effort(time_limit: float | None, progress: Progress | None) -> Budget:
-    if time_limit is None:
-        return Budget(_DEFAULT_WORK, patience=PATIENCE)
-    return Budget(time_limit=min(positive(time_limit, "time_limit"), 1e9), progress=progress)
+def _encoded(model: RBM) -> bytes:
+    """Return the bytes of the model's file. A proof holds for them only if they read back as this very model."""
+
+    def contents(each: RBM) -> object:
+        places = [] if isinstance(each.weights, np.ndarray) else [each.weights.indices, each.weights.indptr]
+        arrays = [*each.parameters.values(), *(array.astype(np.int64) for array in places)]
+        return [(array.shape, array.tobytes()) for array in arrays], each.activation, each.names, each.certificate
+
+    data = encode_model(model)
+    if contents(decode_model(data)) != contents(model):
+        raise LimitError("the model does not read back from its file as it was checked, so nothing was written")
+    return data
 
 
-def _check_combination(request: CompileOptions, best_effort: bool) -> None:
-    if request.method == "fit" and request.activation == "threshold":
-        raise InputError("threshold units have no slope to fit by: fit hardplus units, and convert the model")
-    if request.activation != "softplus" and (best_effort or request.optimize == "mixing"):
-        raise InputError(f"{'a best effort' if best_effort else 'mixing'} is about RBMs, so it takes softplus units")
-    if best_effort and not math.isfinite(request.max_units):
-        raise InputError("a best effort needs max_units, the size of the model to fit")
-    if best_effort and (request.claim.kind == "margin" or request.optimize == "mixing"):
-        raise InputError("a best effort maximises the likelihood, so it cannot aim at a margin or at mixing")
-    if request.optimize == "mixing":
-        refuse_slow_mixing(request.target.visible, 0)
-
-
-def _check_output(output: PathLike, source: str | None) -> None:
-    check_destination(output)
-    check_distinct(output, source, "the model would overwrite its own target")
+def _note(model: RBM, options: CompileOptions) -> str | None:
+    if options.claim.kind == "margin" and options.target.has_values:
+        return "a margin is only about which states are allowed, so the target's log-weights were ignored; see --eps"
+    if model.max_weight > _HUGE_WEIGHT and options.optimize == "units":
+        return "weights this large defeat float32 and samplers; --optimize weights spends units to lower them"
+    return None

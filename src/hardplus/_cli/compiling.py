@@ -7,13 +7,16 @@ from typing import Any
 import click
 
 import hardplus
-from hardplus._cli.options import claim_options, json_option
+from hardplus._cli.options import claim_options, json_option, threads_option
 from hardplus._cli.output import mixing_fields, mixing_rows, model_rows, print_result, proof_rows
 from hardplus._cli.targets import TARGET_HELP, takes_target
 from hardplus._cli.terminal import progress_bar
 from hardplus._support.wording import counted
 
-_HUGE_WEIGHT = 1e6
+_JSON_KEYS = (
+    *("visible", "hidden", "activation", "max_weight"),
+    *("verdict", "error_bound", "margin", "conditional", "lower_bound", "path", "warnings"),
+)
 
 
 @click.command("compile", epilog=TARGET_HELP)
@@ -35,9 +38,15 @@ _HUGE_WEIGHT = 1e6
 )
 @click.option("--max-units", type=int, help="Accept no more hidden units than this.")
 @click.option("--max-weight", type=float, help="Accept no larger weight than this.")
-@click.option("--time-limit", type=float, metavar="SECONDS", help="Search this long. Ctrl-C keeps the best so far.")
+@click.option(
+    "--time-limit",
+    type=float,
+    metavar="SECONDS",
+    help="Search this long for a better model. Ctrl-C keeps the best so far.",
+)
 @click.option("--best-effort", is_flag=True, help="Failing a proof, write the likeliest model of --max-units.")
 @click.option("--seed", type=int, default=0, help="For the search.  [default: 0]")
+@threads_option
 @json_option
 def compile_command(target: "hardplus.Target | str", output: str, as_json: bool, **options: Any) -> None:
     """Build a small model of TARGET and prove it.
@@ -57,42 +66,17 @@ def compile_command(target: "hardplus.Target | str", output: str, as_json: bool,
     with progress_bar("Compiling") as progress:
         on_proved = announce if options["time_limit"] is not None and sys.stderr.isatty() else None
         result = hardplus.compile(target, output=output, progress=progress, on_proved=on_proved, **options)
-    model = result.model
-    distances = {"kl_divergence": result.kl_divergence, "total_variation": result.total_variation}
-    fields = {
-        "target": result.target.description,
-        "visible": model.visible,
-        "hidden": model.hidden,
-        "activation": model.activation,
-        "max_weight": model.max_weight,
-        "verdict": result.verdict,
-        "error_bound": result.error_bound,
-        "margin": result.margin,
-        "conditional": result.conditional,
-        "lower_bound": result.lower_bound,
-        **mixing_fields(result.relaxation_time),
-        **(distances if result.verdict == "unproved" else {}),
-        "path": output,
-        "warnings": result.warnings,
-    }
+    keys = _JSON_KEYS + ("kl_divergence", "total_variation") * (result.verdict == "unproved")
+    fields = {"target": result.target.description} | {key: getattr(result, key) for key in keys}
     summary = {
         "target": result.target.description,
-        **model_rows(model),
+        **model_rows(result.model),
         "lower bound": counted(result.lower_bound, "hidden unit") if result.lower_bound else None,
         **proof_rows(result),
         **mixing_rows(result.relaxation_time),
         "KL divergence": None if result.kl_divergence is None else f"{result.kl_divergence:.6g} nats",
         "total variation": None if result.total_variation is None else f"{result.total_variation:.6g}",
         "written to": output,
-        "note": _note(result, options["optimize"]),
+        "note": result.note,
     }
-    print_result(as_json, fields, summary)
-
-
-def _note(result: "hardplus.Compilation", optimize: str) -> str | None:
-
-    if result.margin is not None and result.target._graph.has_values:
-        return "a margin is only about which states are allowed, so the target's log-weights were ignored; see --eps"
-    if result.model.max_weight > _HUGE_WEIGHT and optimize == "units":
-        return "weights this large defeat float32 and samplers; --optimize weights spends units to lower them"
-    return None
+    print_result(as_json, fields | mixing_fields(result.relaxation_time), summary)

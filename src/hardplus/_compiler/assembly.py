@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hardplus._compiler.goal import Goal
-from hardplus._compiler.parts import Piece, Unit, merge
+from hardplus._compiler.pieces import Piece, Unit, merge
 from hardplus._compiler.stars import cover_with_stars
 from hardplus._core.arrays import Bits, Floats
 from hardplus._core.cubes import Cube
@@ -34,10 +34,10 @@ class Plan:
     is_tabulated: bool = False
 
 
-def assemble(plan: Plan, visible: int, goal: Goal, witness: Bits | None, seed: int) -> RBM | None:
+def assemble(plan: Plan, visible: int, goal: Goal, witness: Bits | None) -> RBM | None:
     """Return the model, or None if its weights cannot be kept within the goal's limit."""
     total = merge([Piece({(): goal.offset}), *(block.piece for block in plan.blocks)])
-    if (stars := cover_with_stars(total, goal, seed)) is None:
+    if (stars := cover_with_stars(total, goal, goal.seed)) is None:
         return None
     certificate = _hints(plan) | {"witness": witness_text(witness)}
     return _model(visible, total.units + stars.units, stars.affine, goal.activation, json.dumps(certificate))
@@ -58,7 +58,7 @@ def _hints(plan: Plan) -> dict[str, Any]:
         if piece.proof == "term":
             terms[factors[0][0]] = hint
         else:
-            listed = {"polynomial": _listed(piece)} if piece.proof == "visit" else {}
+            listed = {"polynomial": _listed(piece)} if piece.proof == "enumerate" else {}
             groups.append(hint | {"factors": factors} | listed)
     optional = {"groups": groups, "digits": plan.digits}
     return {"terms": terms} | {key: value for key, value in optional.items() if value}
@@ -85,7 +85,7 @@ def _model(visible: int, units: list[Unit], affine: dict[Cube, float], activatio
         [unit.bias for unit in units],
         offset,
         activation=activation,
-        output_weights=[unit.output_weight for unit in units] if activation == "threshold" else None,
+        output_weights=[unit.output_weight for unit in units] if activation.is_step else None,
         certificate=certificate,
     )
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hardplus._compiler.clusters import MAX_WIDTH, component_labels
-from hardplus._compiler.monomials import coefficients_of, monomials
+from hardplus._compiler.tables import coefficients_of, monomials
 from hardplus._core.arrays import Floats
 from hardplus._core.cubes import Cubes
 from hardplus._core.terms import Equation, Form, Polynomial, Term

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from hardplus._core.arrays import Ints
-from hardplus._core.terms import Clauses, Polynomial, Term
+from hardplus._core.terms import CubeTerm, Term
 from hardplus._targets.tables import Factor, factors_of
 
 MAX_WIDTH = 12
@@ -61,6 +61,6 @@ def component_labels(scopes: Sequence[Sequence[int]]) -> Ints:
 
 
 def _scopes(term: Term) -> list[tuple[int, ...]]:
-    if isinstance(term, Polynomial | Clauses):
+    if isinstance(term, CubeTerm) and term.is_sum:
         return [tuple(map(abs, cube)) for cube in term.cubes]
     return [term.scope]

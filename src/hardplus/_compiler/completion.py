@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from hardplus._compiler.goal import Goal
-from hardplus._compiler.parts import Option, Piece
+from hardplus._compiler.pieces import Construction, Piece
 from hardplus._core.arrays import Floats, Mask, numbered_states
 
 # For each degree, the most variables at which the linear program is quick.
@@ -17,13 +17,15 @@ _SOLVER_WORK = 2000
 _AFFINE_COST = 1e-3
 
 
-def completion_options(values: Floats, free: Mask | None, ceiling: float, goal: Goal) -> Iterator[Option[Piece]]:
+def completion_constructions(
+    values: Floats, free: Mask | None, ceiling: float, goal: Goal
+) -> Iterator[Construction[Piece]]:
     width = len(values).bit_length() - 1
     work = _SOLVER_WORK + len(values)
     if not np.isfinite(values).all() and work <= goal.spare_work:
         for degree, max_width in _MAX_WIDTHS.items():
             if degree < width <= max_width:
-                yield Option(degree - 1, work, partial(_complete, values, free, ceiling, goal, degree))
+                yield Construction(degree - 1, work, partial(_complete, values, free, ceiling, goal, degree))
 
 
 def _complete(values: Floats, free: Mask | None, ceiling: float, goal: Goal, degree: int) -> Piece | None:
@@ -51,7 +53,7 @@ def _complete(values: Floats, free: Mask | None, ceiling: float, goal: Goal, deg
     if errors.max(initial=0.0) > goal.tolerance:
         return None
     return Piece(
-        {cube: value for cube, value in zip(monomials, solution.tolist(), strict=True) if value}, proof="visit"
+        {cube: value for cube, value in zip(monomials, solution.tolist(), strict=True) if value}, proof="enumerate"
     )
 
 

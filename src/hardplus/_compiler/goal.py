@@ -10,8 +10,9 @@ from hardplus._core.arrays import Floats
 from hardplus._core.claim import Claim
 from hardplus._core.graph import FactorGraph
 from hardplus._core.network import Activation
-from hardplus._core.terms import ModelTerm, Polynomial, Ridge, Table, Term
+from hardplus._core.terms import Polynomial, Ridge, Table, Term
 from hardplus._fitting.problem import NARROWEST_MARGIN
+from hardplus._support.budget import Budget
 
 # Up to this many different parts each get all the spare work. More have to share it, but none gets less than the least.
 _FULL_KINDS, _LEAST_SPARE_WORK = 10, 300
@@ -35,6 +36,9 @@ class Goal:
     shares_units: bool = True
     # What may be spent on a further construction once there is one in hand, unless that cost more.
     spare_work: float = 100_000
+    # What may be spent on fitting small parts of the target. Without it, nothing is fitted.
+    budget: Budget | None = None
+    seed: int = 0
 
     @classmethod
     def of(cls, target: FactorGraph, claim: Claim, activation: Activation) -> "Goal":
@@ -48,7 +52,8 @@ class Goal:
         eps = min(claim.size, 0.5)
         log_odds = math.log(eps) - math.log(2)
         # At worst one state is allowed, at the lowest log-weight, and 2^n are forbidden, at the highest.
-        penalty = target.visible * math.log(2) - log_odds + sum(map(_spread, target.terms))
+        spread = 0.0 if target.model_term else sum(map(_spread, target.terms))
+        penalty = target.visible * math.log(2) - log_odds + spread
         return cls(activation, max(eps / 4, math.ulp(0.0)), float(np.ceil(penalty)), log_odds, 0.0)
 
     @property
@@ -63,7 +68,7 @@ class Goal:
 
     def gap(self, units: float) -> float:
         """Return how far from zero the inputs of so many units must stay, for their tails not to matter."""
-        return float(math.ceil(math.log(units) - math.log(self.tolerance))) if self.activation == "softplus" else 0.0
+        return float(math.ceil(math.log(units) - math.log(self.tolerance))) if self.activation.is_soft else 0.0
 
     def wanted(self, values: Floats) -> Floats:
         """Return the values that matter: under a margin, only whether each is allowed."""
@@ -86,22 +91,21 @@ class Goal:
 
 def largest_step(target: FactorGraph, goal: Goal) -> float:
     """Return about the most that one factor changes the log-weight by."""
-    steps = [0.0]
-    for term in target.terms:
-        if isinstance(term, Polynomial):
-            steps.append(0.0 if goal.is_margin else float(np.abs(term.coefficients).max(initial=0)))
-        else:
-            is_soft = isinstance(term, Ridge | Table) and np.isfinite(term.values).all()
-            steps.append(_spread(term) if is_soft else goal.penalty)
-    return max(steps)
+
+    def step(term: Term) -> float:
+        match term:
+            case Polynomial():
+                return 0.0 if goal.is_margin else float(np.abs(term.numbers).max(initial=0))
+            case Ridge() | Table() if np.isfinite(term.values).all():
+                return _spread(term)
+        return goal.penalty
+
+    return max(map(step, target.terms), default=0.0)
 
 
 def _spread(term: Term) -> float:
     """Return a bound on how far the term's allowed values lie apart."""
-    if isinstance(term, Polynomial):
-        return float(np.abs(term.coefficients).sum())
-    values = term.numbers if not isinstance(term, ModelTerm) else np.zeros(0)
-    return float(np.ptp(values)) if len(values) else 0.0
+    return float(np.abs(term.numbers).sum() if term.is_sum or not len(term.numbers) else np.ptp(term.numbers))
 
 
 def round_up(number: float) -> float:

@@ -14,10 +14,8 @@ import numpy as np
 from hardplus._compiler.assembly import witness_text
 from hardplus._compiler.goal import Goal, strict_floats
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.claim import Claim
 from hardplus._core.errors import InputError
 from hardplus._core.graph import FactorGraph
-from hardplus._core.network import Activation
 from hardplus._core.terms import Ridge, Table
 from hardplus._model import RBM, check_size
 from hardplus._support.numerics import log_binomials
@@ -26,25 +24,21 @@ from hardplus._targets.tables import by_level, tabulate
 _MAX_TABULATED = 24
 
 
-def paper_models(target: FactorGraph, claim: Claim, activation: Activation, witness: Bits | None) -> Iterator[RBM]:
+def paper_models(target: FactorGraph, goal: Goal, witness: Bits | None) -> Iterator[RBM]:
     """Yield the paper's model of a symmetric target. It has a certificate if the target is one ridge or table."""
-    if activation == "threshold":
+    if goal.activation.is_step:
         raise InputError("the paper's construction is for softplus or hardplus; `convert` takes it to thresholds")
     size = target.visible
     check_size(size * size + 1, size * (size * size + 1))
     with strict_floats():
-        goal = Goal.of(target, claim, activation)
         values = _levels_of(target, goal)
         filled = np.where(np.isfinite(values), values, goal.ceiling(values, log_binomials(size))) + goal.offset
         # Hardplus needs no clearance but for rounding, and the less it has, the smaller are its weights.
-        clearance = math.log(size * size + 1) - math.log(goal.tolerance) if activation == "softplus" else 0.0
+        clearance = math.log(size * size + 1) - math.log(goal.tolerance) if goal.activation.is_soft else 0.0
         weights, biases, offset = theorem_7(filled.tolist(), max(clearance, 1 / (size + 1) ** 3))
-    certificate = {
-        "terms": [{"series": [offset], "units": [0, len(biases)]}],
-        "witness": witness_text(witness),
-    }
+    certificate = {"terms": [{"series": [offset], "units": [0, len(biases)]}], "witness": witness_text(witness)}
     hints = json.dumps(certificate) if _is_one_term(target) else None
-    yield RBM(weights, np.zeros(size), biases, offset, activation=activation, certificate=hints)
+    yield RBM(weights, np.zeros(size), biases, offset, activation=goal.activation, certificate=hints)
 
 
 def least_lift(t: list[float], clearance: float) -> float:

@@ -1,97 +1,179 @@
-"""What constructions produce: hidden units, polynomials still to be covered, and hints for the checker."""
+"""Builds a target of many terms part by part. Parts that are alike but for their variables are built once."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Literal, TypeVar
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from hardplus._core.arrays import Floats, Ints
-from hardplus._core.cubes import Cube
+from hardplus._compiler.assembly import Block
+from hardplus._compiler.clusters import MAX_WIDTH, find_clusters
+from hardplus._compiler.constructions import Choice, cheapest, cost_of, term_constructions
+from hardplus._compiler.goal import Goal
+from hardplus._compiler.pieces import Construction, Piece, Unit, least_work, merge
+from hardplus._compiler.tables import table_constructions
+from hardplus._core.cubes import Cube, Cubes
+from hardplus._core.graph import joint_scope, places_in
+from hardplus._core.terms import CubeTerm, Table, Term
+from hardplus._fitting.tables import fit_table
+from hardplus._targets.tables import Factor, factors_of, tabulate_terms, terms_of
 
-# About how many literals a model may take to build and to check.
-MAX_WORK = 12_500_000
-
-_Built = TypeVar("_Built")
-
-
-@dataclass(frozen=True, slots=True)
-class Unit:
-    variables: Sequence[int] | Ints  # from 1
-    weights: Sequence[float] | Floats
-    bias: float
-    output_weight: float = 0.0
+# How many different clusters are tried as tables, the commonest first.
+_MAX_PATTERNS = 100
+# Below this cost, no table or fit is likely to do better.
+_LEAST_COST = 2
 
 
-@dataclass(frozen=True)
-class Piece:
-    """A part of the target as a polynomial plus finished units, with the hint that lets it be checked."""
+class _Part(NamedTuple):
+    factors: list[Factor]
+    scope: list[int]
 
-    polynomial: dict[Cube, float] = field(default_factory=dict)
-    # Cubes to be rewarded by one unit each, with no sharing.
-    rewards: dict[Cube, float] = field(default_factory=dict)
-    # For a root and a variable: the rewards where that variable is 0 and 1. One unit gives both.
-    twins: dict[tuple[Cube, int], tuple[float, float]] = field(default_factory=dict)
-    # Units that the checker is to take together with this part.
-    units: list[Unit] = field(default_factory=list)
-    hint: dict[str, Any] = field(default_factory=dict)
-    # The hint is its term's or a group's, or else the checker is to visit the part's states.
-    proof: Literal["term", "group", "visit"] = "term"
+    def block(self, piece: Piece) -> Block:
+        return Block(self.factors, piece.moved(self.scope))
 
-    def moved(self, scope: Sequence[int]) -> "Piece":
-        """Put scope[i - 1] in the place of variable i. The scope rises."""
-        image, placed = [0, *scope, *(-variable for variable in reversed(scope))], np.array([0, *scope])
 
-        def cube(local: Cube) -> Cube:
-            return tuple(image[literal] for literal in local)
+@dataclass(frozen=True, eq=False)
+class _Pattern:
+    """What alike parts have in common: their terms, on variables from 1."""
 
-        return replace(
-            self,
-            polynomial={cube(local): value for local, value in self.polynomial.items()},
-            rewards={cube(local): value for local, value in self.rewards.items()},
-            twins={(cube(root), image[leaf]): values for (root, leaf), values in self.twins.items()},
-            units=[replace(unit, variables=placed[np.asarray(unit.variables, dtype=np.int64)]) for unit in self.units],
-            hint=self.hint | ({"tree": list(cube(self.hint["tree"]))} if "tree" in self.hint else {}),
+    terms: list[Term]
+    width: int
+    parts: list[_Part] = field(default_factory=list)
+
+    @cached_property
+    def table(self) -> Table:
+        scope = tuple(range(1, self.width + 1))
+        return Table(tabulate_terms(self.terms, scope), scope)
+
+    def as_table(self, goal: Goal) -> list[Construction[Piece]]:
+        return [each.then(Piece.enumerated) for each in table_constructions(self.table, goal)]
+
+    def fitted(self, cost: float, goal: Goal) -> Piece | None:
+        """Return a numerical fit of fewer units than `cost`, if one is found."""
+        if goal.budget is None or not goal.budget.left > 0 or goal.activation.is_step:
+            return None
+        if self.width > MAX_WIDTH or cost <= _LEAST_COST:
+            return None
+        wanted = goal.wanted(self.table.values)
+        model = fit_table(
+            wanted - goal.tolerance,
+            np.where(np.isfinite(wanted), wanted + goal.tolerance, goal.ceiling(wanted, None)),
+            max_units=math.ceil(min(cost, 1 << self.width)) - 1,
+            activation=goal.activation,
+            max_weight=goal.max_weight,
+            seed=goal.seed,
+            budget=goal.budget,
         )
-
-    def visited(self) -> "Piece":
-        return replace(self, hint={}, proof="visit")
-
-
-@dataclass(frozen=True)
-class Option(Generic[_Built]):
-    """A way to build something, priced before any of the work is done."""
-
-    least_units: float
-    # About how many literals will be handled one by one; time and memory go with it.
-    work: float
-    # Gives None if the numbers do not come out.
-    build: Callable[[], _Built | None]
-
-    def then(self, step: Callable[[_Built], Any]) -> "Option[Any]":
-        return Option(self.least_units, self.work, lambda: None if (built := self.build()) is None else step(built))
+        if model is None:
+            return None
+        scope = self.table.scope
+        affine: dict[Cube, float] = {(): model.offset}
+        affine.update(zip(((variable,) for variable in scope), model.visible_bias.tolist(), strict=True))
+        columns = zip(model.dense_weights().T, model.hidden_bias.tolist(), strict=True)
+        return Piece(affine, units=[Unit(scope, weights, bias) for weights, bias in columns], proof="enumerate")
 
 
-def collect(summands: Iterable[tuple[Iterable[Cube], float]]) -> dict[Cube, float]:
-    """Multiply out a sum of coefficient * product of cubes."""
-    polynomial: dict[Cube, float] = defaultdict(float)
-    for cubes, coefficient in summands:
-        literals = set().union(*cubes)
-        if coefficient and not any(-literal in literals for literal in literals):
-            polynomial[tuple(sorted(literals, key=abs))] += coefficient
-    return polynomial
+class Parts:
+    """Each term that is no sum of cubes is a part. So is each cluster of factors, where that takes fewer units."""
+
+    def __init__(self, terms: Sequence[Term], goal: Goal) -> None:
+        self._terms, self._factors, self._whole_goal = terms, factors_of(terms), goal
+        patterns = _patterns(terms, [[(place,)] for place, term in enumerate(terms) if not term.is_sum])
+        self._count = sum(len(pattern.parts) for pattern in patterns)
+        self._goal = goal.shared_by(self._count, len(patterns))
+        self._constructions = {pattern: self._constructions_for(pattern) for pattern in patterns}
+        sums = [term for term in terms if isinstance(term, CubeTerm) and term.is_sum]
+        # The more often variables recur, the likelier it is that their pairs are covered anyway.
+        uses = sum(each.width * len(each.parts) for each in patterns) + sum(len(t.cubes.literals) / 4 for t in sums)
+        self._pair_price = min(1.0, len(joint_scope(terms)) / max(uses, 1))
+        # The least work that each sum and each pattern takes.
+        self.works: dict[Term, float] = {term: least_work(term_constructions(term, goal)) for term in sums}
+        for pattern, constructions in self._constructions.items():
+            self.works[pattern.terms[0]] = len(pattern.parts) * least_work(constructions)
+
+    def term_by_term(self) -> list[Block] | None:
+        return None if self._chosen is None else self._completed([], self._chosen)
+
+    def clustered(self) -> list[Block] | None:
+        """Return blocks that use clusters and fits, or None if those gain nothing."""
+        if self._chosen is None:
+            return None
+        blocks = self._cluster_blocks(self._chosen)
+        taken = {factor for block in blocks for factor in block.factors}
+        fitted: dict[_Pattern, Choice] = {}
+        for pattern, choice in self._chosen.items():
+            is_needed = any(part.factors[0] not in taken for part in pattern.parts)
+            if is_needed and (piece := pattern.fitted(choice.cost, self._goal)) is not None:
+                fitted[pattern] = Choice(len(piece.units), piece)
+        return self._completed(blocks, self._chosen | fitted) if blocks or fitted else None
+
+    def _constructions_for(self, pattern: _Pattern) -> list[Construction[Piece]]:
+        term, goal = pattern.terms[0], self._goal
+        is_small = pattern.width <= MAX_WIDTH and (1 << pattern.width) <= goal.spare_work
+        as_table = pattern.as_table(goal) if is_small and not isinstance(term, Table) else []
+        return term_constructions(term, goal) + as_table
+
+    @cached_property
+    def _chosen(self) -> dict[_Pattern, Choice] | None:
+        chosen = {}
+        for pattern, constructions in self._constructions.items():
+            if (choice := cheapest(constructions, self._goal, self._pair_price)) is None:
+                return None
+            chosen[pattern] = choice
+        return chosen
+
+    def _cluster_blocks(self, chosen: dict[_Pattern, Choice]) -> list[Block]:
+        clusters = [factors for factors in find_clusters(self._terms) if self._is_promising(factors)]
+        patterns = _patterns(self._terms, clusters)[:_MAX_PATTERNS]
+        goal = self._whole_goal.shared_by(len(clusters) + self._count, len(patterns))
+        alone = {part.factors[0]: (part, choice.piece) for pattern, choice in chosen.items() for part in pattern.parts}
+        blocks = []
+        for pattern in patterns:
+            factors = pattern.parts[0].factors
+            apart = [part.block(piece) for part, piece in (alone[factor] for factor in factors if factor in alone)]
+            apart += self._sum_blocks([factor for factor in factors if factor not in alone])
+            cost = cost_of(merge(block.piece for block in apart), goal, self._pair_price)
+            if cost < _LEAST_COST or not np.isfinite(pattern.table.values).any():
+                continue
+            choice = cheapest(pattern.as_table(goal), goal, self._pair_price)
+            cost, piece = choice if choice is not None and choice.cost < cost else (cost, None)
+            if (piece := pattern.fitted(cost, goal) or piece) is not None:
+                blocks += [part.block(piece) for part in pattern.parts]
+        return blocks
+
+    def _is_promising(self, factors: list[Factor]) -> bool:
+        """A few cubes are cheap as they are, and the whole target has plans of its own."""
+        return len(factors) < len(self._factors) and (len(factors) > 3 or any(len(factor) == 1 for factor in factors))
+
+    def _completed(self, blocks: list[Block], chosen: dict[_Pattern, Choice]) -> list[Block]:
+        """Add a block for every factor that has none yet."""
+        taken = {factor for block in blocks for factor in block.factors}
+        parts = ((part, choice) for pattern, choice in chosen.items() for part in pattern.parts)
+        alone = [part.block(choice.piece) for part, choice in parts if part.factors[0] not in taken]
+        return blocks + alone + self._sum_blocks([f for f in self._factors if len(f) > 1 and f not in taken])
+
+    def _sum_blocks(self, factors: list[Factor]) -> list[Block]:
+        sums = terms_of(self._terms, factors).items()
+        return [Block([(place,)], term_constructions(term, self._goal)[0].build() or Piece()) for place, term in sums]
 
 
-def merge(pieces: Iterable[Piece]) -> Piece:
-    """Add pieces up. The sum has no hint."""
-    total = Piece(defaultdict(float), defaultdict(float))
-    for piece in pieces:
-        for own, given in ((total.polynomial, piece.polynomial), (total.rewards, piece.rewards)):
-            for cube, value in given.items():
-                own[cube] += value
-        for key, (off, on) in piece.twins.items():
-            so_far = total.twins.get(key, (0.0, 0.0))
-            total.twins[key] = so_far[0] + off, so_far[1] + on
-        total.units.extend(piece.units)
-    return total
+def _patterns(terms: Sequence[Term], groups: list[list[Factor]]) -> list[_Pattern]:
+    """Sort groups of factors by their patterns, the commonest first."""
+    patterns: dict[Hashable, _Pattern] = {}
+    for factors in groups:
+        members = terms_of(terms, factors).values()
+        scope = joint_scope(members)
+        local = [term.renumbered(places_in(scope)) for term in members]
+        key = tuple(map(_signature, local))
+        patterns.setdefault(key, _Pattern(local, len(scope))).parts.append(_Part(factors, scope))
+    return sorted(patterns.values(), key=lambda pattern: -len(pattern.parts))
+
+
+def _signature(value: object) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    if isinstance(value, Term | Cubes):
+        return type(value).__name__, *map(_signature, vars(value).values())
+    return value

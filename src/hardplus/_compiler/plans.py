@@ -1,34 +1,22 @@
-"""The ways to build a whole target: term by term, in clusters, as one table, or as one tree."""
+"""The ways to build a whole target: part by part, as one table, as one tree, or after restating its terms."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 
 from hardplus._compiler.assembly import Block, Plan
 from hardplus._compiler.carries import with_carries
-from hardplus._compiler.choices import cheapest, term_options
+from hardplus._compiler.constructions import CONSTRUCTIONS, cheapest, term_constructions
 from hardplus._compiler.goal import Goal
-from hardplus._compiler.leaves import tree_options
-from hardplus._compiler.parts import MAX_WORK, Option, Piece
-from hardplus._compiler.sites import Sites
-from hardplus._compiler.symmetric_sums import symmetric_trades
-from hardplus._compiler.tables import table_options
+from hardplus._compiler.parts import Parts
+from hardplus._compiler.pieces import MAX_WORK, Construction, Piece, least_work
+from hardplus._compiler.symmetric_sums import symmetric_substitutions
+from hardplus._compiler.tables import table_constructions
+from hardplus._compiler.trees import tree_constructions
 from hardplus._core.errors import LimitError
 from hardplus._core.graph import FactorGraph
-from hardplus._core.terms import (
-    Cases,
-    Clauses,
-    CubeTerm,
-    Equation,
-    Inequality,
-    ModelTerm,
-    Polynomial,
-    Ridge,
-    Table,
-    Term,
-)
-from hardplus._support.budget import Budget
-from hardplus._targets.tables import Factor, factors_of, free_states, tabulate
+from hardplus._core.terms import Cases, Clauses, CubeTerm, ModelTerm, Polynomial, Ridge, Table, Term
+from hardplus._targets.tables import factors_of, free_states, tabulate
 
 # Targets are tabulated up to the first size, and up to the second where they have no good form of their own.
 _TABULATED, _MAX_TABULATED = 16, 20
@@ -36,73 +24,65 @@ _MAX_EVALUATIONS = 1 << 28
 # Under a limit on weights, a tree lists the solutions of a target of up to this many variables.
 _MAX_SOLVED = 26
 # How many times the spare work a tree of the whole target may take.
-_TREE_EFFORT = 20
-
-_WHY_COSTLY = {
-    Ridge: "a function of a count, which takes 1.5 wide units for each variable counted, or about 2^k for k products",
-    Inequality: "an inequality, which takes a unit for every two sums that it allows",
-    Equation: "an equation, whose square has a term for each pair",
-    Cases: "a list of cases, which takes a unit for each leaf of a decision tree",
-    ModelTerm: "a model, which has to be tabulated (`convert` works unit by unit)",
-}
+_TREE_FACTOR = 20
 
 
-def plans(target: FactorGraph, goal: Goal, effort: Budget | None, seed: int) -> list[Option[Plan]]:
+def plans(target: FactorGraph, goal: Goal) -> list[Construction[Plan]]:
     """Raises LimitError if every one is too large to build."""
-    terms, factors = target.terms, factors_of(target.terms)
+    factors = factors_of(target.terms)
     if len(factors) == 1 and len(factors[0]) == 1:
-        options = list(_of_one_term(target, factors[0], goal))
-        works = [(min((option.work for option in options), default=math.inf), terms[factors[0][0]])]
+        found = list(_of_one_term(target, factors[0][0], goal))
+        works = {target.terms[factors[0][0]]: least_work(found)}
     else:
-        sites = Sites(terms, goal)
-        options, works = list(_by_parts(sites, len(terms), goal, effort, seed)), sites.works
-    options += _as_table(target, factors, goal)
-    options += _as_tree(target, factors, goal)
-    options += _by_carries(terms, goal, effort, seed)
-    if not any(option.work <= MAX_WORK for option in options):
+        parts = Parts(target.terms, goal)
+        found, works = list(_by_parts(parts, len(target.terms), goal)), parts.works
+    found += (plan for planner in _OTHER_PLANNERS for plan in planner(target, goal))
+    if least_work(found) > MAX_WORK:
         raise _too_costly(works)
-    return options
+    return found
 
 
-def _of_one_term(target: FactorGraph, factor: Factor, goal: Goal) -> Iterator[Option[Plan]]:
-    term, count = target.terms[factor[0]], len(target.terms)
-    is_table = isinstance(term, Table)
-    is_tabulated = is_table and len(term.scope) == target.visible
+def _of_one_term(target: FactorGraph, place: int, goal: Goal) -> Iterator[Construction[Plan]]:
+    term = target.terms[place]
 
     def plan(piece: Piece) -> Plan:
         # The rule for a narrow table counts no states, and a whole target's ceiling relies on that.
-        checked = piece.visited() if is_table and "floor" in piece.hint else piece
-        return Plan([Block([factor], checked)], count, is_tabulated=is_tabulated)
+        checked = piece.enumerated() if isinstance(term, Table) and "floor" in piece.hint else piece
+        return Plan([Block([(place,)], checked)], len(target.terms), is_tabulated=_is_full_table(term, target))
 
-    yield from (option.then(plan) for option in term_options(term, goal))
+    yield from (each.then(plan) for each in term_constructions(term, goal))
 
 
-def _by_parts(sites: Sites, terms: int, goal: Goal, effort: Budget | None, seed: int) -> Iterator[Option[Plan]]:
-    work, plain = sum(work for work, _ in sites.works), cache(sites.term_by_term)
+def _is_full_table(term: Term, target: FactorGraph) -> bool:
+    return isinstance(term, Table) and len(term.scope) == target.visible
 
-    def traded() -> list[Block] | None:
+
+def _by_parts(parts: Parts, terms: int, goal: Goal) -> Iterator[Construction[Plan]]:
+    plain = cache(parts.term_by_term)
+
+    def substituted() -> list[Block] | None:
         blocks = plain() or []
-        return blocks + trades if (trades := symmetric_trades(blocks, goal)) else None
+        return blocks + extra if (extra := symmetric_substitutions(blocks, goal)) else None
 
-    for build in (plain, traded, lambda: sites.clustered(effort, seed)):
-        yield Option(0, work, build).then(lambda blocks: Plan(blocks, terms))
+    for build in (plain, substituted, parts.clustered):
+        yield Construction(0, sum(parts.works.values()), build).then(lambda blocks: Plan(blocks, terms))
 
 
-def _as_table(target: FactorGraph, factors: list[Factor], goal: Goal) -> Iterator[Option[Plan]]:
-    terms = target.terms
-    if len(factors) < 2 and any(isinstance(term, Table) and len(term.scope) == target.visible for term in terms):
-        return
-    if len(terms) == 1 and isinstance(terms[0], Ridge) and terms[0].cubes.are_variables and goal.max_weight == math.inf:
-        return
-    is_formless = any(isinstance(term, Cases | ModelTerm) for term in terms) or goal.max_weight < math.inf
+def _as_table(target: FactorGraph, goal: Goal) -> Iterator[Construction[Plan]]:
+    terms, is_limited = target.terms, goal.max_weight < math.inf
+    is_formless = is_limited or any(isinstance(term, Cases | ModelTerm) for term in terms)
     if target.visible > (_MAX_TABULATED if is_formless else _TABULATED):
+        return
+    factors = factors_of(terms)
+    if len(factors) < 2 and any(_is_full_table(term, target) for term in terms):
+        return
+    if len(terms) == 1 and isinstance(terms[0], Ridge) and terms[0].cubes.are_variables and not is_limited:
         return
     if sum(map(_evaluations, terms)) << target.visible > _MAX_EVALUATIONS:
         return
     free = free_states(target) if goal.is_margin and target.free is not None else None
-    table = Table(tabulate(target), tuple(range(1, target.visible + 1)))
-    for option in table_options(table, goal, free):
-        yield option.then(lambda piece: Plan([Block(factors, piece.visited())], len(terms), is_tabulated=True))
+    for each in table_constructions(Table(tabulate(target), tuple(range(1, target.visible + 1))), goal, free):
+        yield each.then(lambda piece: Plan([Block(factors, piece.enumerated())], len(terms), is_tabulated=True))
 
 
 def _evaluations(term: Term) -> int:
@@ -112,35 +92,37 @@ def _evaluations(term: Term) -> int:
     return len(term.cubes) * (8 if isinstance(term, Polynomial) else 1)
 
 
-def _as_tree(target: FactorGraph, factors: list[Factor], goal: Goal) -> Iterator[Option[Plan]]:
+def _as_tree(target: FactorGraph, goal: Goal) -> Iterator[Construction[Plan]]:
     """The outputs of a PLA are one function of its inputs, and a short list of solutions needs only small weights."""
     terms = target.terms
     is_relation = len(terms) > 1 and any(isinstance(term, Cases) for term in terms)
     is_solvable = goal.max_weight < math.inf and _MAX_TABULATED < target.visible <= _MAX_SOLVED
 
     def build() -> Plan | None:
-        choice = cheapest(tree_options(terms, goal, math.inf, _TREE_EFFORT * goal.spare_work), goal, 1.0)
-        return None if choice is None else Plan([Block(factors, choice.piece)], len(terms))
+        choice = cheapest(tree_constructions(terms, goal, math.inf, _TREE_FACTOR * goal.spare_work), goal, 1.0)
+        return None if choice is None else Plan([Block(factors_of(terms), choice.piece)], len(terms))
 
     if is_relation or (is_solvable and not any(isinstance(term, Clauses) for term in terms)):
-        yield Option(1, goal.spare_work, build)
+        yield Construction(1, goal.spare_work, build)
 
 
-def _by_carries(terms: Sequence[Term], goal: Goal, effort: Budget | None, seed: int) -> Iterator[Option[Plan]]:
-    replaced, digits = with_carries(terms)
-    if digits:
-        # One square takes about 3 units for each column, so this is for small weights, or for when it rounds too much.
-        least_units = 4 * (len(replaced) - len(terms) + len(digits))
-        sites = cache(lambda: Sites(replaced, goal))
-        for build in (lambda: sites().term_by_term(), lambda: sites().clustered(effort, seed)):
-            yield Option(least_units, goal.spare_work, build).then(lambda blocks: Plan(blocks, len(replaced), digits))
+def _by_carries(target: FactorGraph, goal: Goal) -> Iterator[Construction[Plan]]:
+    replaced, digits = with_carries(target.terms)
+    # One square takes about 3 units for each column, so this is for small weights, or for when it rounds too much.
+    least_units = 4 * (len(replaced) - len(target.terms) + len(digits))
+    parts = cache(lambda: Parts(replaced, goal))
+    for build in (lambda: parts().term_by_term(), lambda: parts().clustered()) if digits else ():
+        yield Construction(least_units, goal.spare_work, build).then(lambda blocks: Plan(blocks, len(replaced), digits))
 
 
-def _too_costly(works: list[tuple[float, Term]]) -> LimitError:
-    work, (_, term) = sum(work for work, _ in works), max(works, key=lambda pair: pair[0])
+# Each yields its plans for a target, or none if it is about other targets.
+_OTHER_PLANNERS = (_as_table, _as_tree, _by_carries)
+
+
+def _too_costly(works: dict[Term, float]) -> LimitError:
+    work, term = sum(works.values()), max(works, key=works.__getitem__)
     size = f"about {work:.2g}" if math.isfinite(work) else "more"
-    why = _WHY_COSTLY.get(type(term), "a sum of cubes, each of which may take a unit for every literal")
     return LimitError(
         f"not found: the cheapest construction known for this target would handle {size} literals, and the limit is "
-        f"{MAX_WORK:.3g}. Its costliest part, on {len(term.scope)} variables, is {why}"
+        f"{MAX_WORK:.3g}. Its costliest part, on {len(term.scope)} variables, is {CONSTRUCTIONS[type(term)].why_costly}"
     )

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from hardplus._compiler.cover import small_cover
-from hardplus._compiler.gates import cube_unit, pair_unit, star_unit
 from hardplus._compiler.goal import Goal
-from hardplus._compiler.parts import Piece, Unit
+from hardplus._compiler.pieces import Piece, Unit
+from hardplus._compiler.set_cover import small_cover
+from hardplus._compiler.units import cube_unit, pair_unit, star_unit
 from hardplus._core.cubes import Cube
 
 # Flipping a literal lets more cubes share a root, but leaves a narrower cube behind. Up to which width
@@ -84,7 +84,7 @@ class _Lowering:
         for width in range(max(self.pool, default=0), 1, -1):
             may_flip, self.before_pairs = width <= flip_width, len(self.units)
             cubes = self._take(width, may_flip)
-            if self._activation == "threshold":
+            if self._activation.is_step:
                 for cube, coefficient in cubes.items():
                     self._reward(cube[:-1], cube[-1], coefficient)
                 continue
@@ -169,8 +169,8 @@ class _Lowering:
         self._reward(root, leaf, coefficient)
 
     def _reward(self, root: Cube, leaf: int, value: float) -> None:
-        limit, is_hard = self._goal.max_weight, self._activation == "hardplus"
-        if self._activation == "threshold":
+        limit, is_hard = self._goal.max_weight, not self._activation.is_soft
+        if self._activation.is_step:
             self.units.append(cube_unit(root, leaf, value, self._activation, self._gap))
         # A large value rounds less in a cube unit, which then has hardly larger weights.
         elif len(root) == 1 and (is_hard or value < 4 * self._gap or value + self._gap + 2 > limit):

@@ -15,9 +15,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from hardplus._compiler.gates import inverse_activation
 from hardplus._compiler.goal import Goal
-from hardplus._compiler.parts import Piece, Unit
+from hardplus._compiler.pieces import Piece, Unit
+from hardplus._compiler.units import inverse_activation
 from hardplus._core.arrays import Floats, Ints
 from hardplus._core.cubes import Cube
 from hardplus._support.numerics import softplus_tail
@@ -47,7 +47,7 @@ def symmetric_piece(values: Floats, ceiling: float, scope: Ints, goal: Goal, *, 
 
     Without bumps it takes one unit more, and rounds about n times less at the two end levels.
     """
-    if goal.activation == "threshold":
+    if goal.activation.is_step:
         return _staircase(np.where(np.isfinite(values), values, ceiling), scope)
     solver = _Solver(values, ceiling, goal, bumps)
     for curvature in solver.curvatures():
@@ -81,7 +81,7 @@ class _Solver:
 
     def __init__(self, values: Floats, ceiling: float, goal: Goal, bumps: bool) -> None:
         self._goal = goal
-        self._is_soft = goal.activation == "softplus"
+        self._is_soft = goal.activation.is_soft
         self._size = size = len(values) - 1
         self._levels = np.arange(size + 1.0)
         allowed = np.flatnonzero(np.isfinite(values))

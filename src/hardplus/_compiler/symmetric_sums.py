@@ -14,22 +14,24 @@ from scipy.special import comb
 from hardplus._compiler.assembly import Block
 from hardplus._compiler.clusters import component_labels
 from hardplus._compiler.goal import Goal
-from hardplus._compiler.parts import Piece, merge
+from hardplus._compiler.pieces import Piece, merge
 from hardplus._compiler.symmetric import symmetric_piece
 from hardplus._core.cubes import Cube
 
 # The checker multiplies out no wider cube of negations.
 _MAX_WIDTH = 8
-# A part is worth a trade from this many cubes for each literal of their width.
+# A part is worth substituting from this many cubes for each literal of their width.
 _LEAST_CUBES = 4
 
 
-def symmetric_trades(blocks: list[Block], goal: Goal) -> list[Block]:
+def symmetric_substitutions(blocks: list[Block], goal: Goal) -> list[Block]:
     """Return blocks that stand for nothing: each takes cubes out of the others, and gives units in their place."""
     polynomial = dict(merge(block.piece for block in blocks).polynomial)
     parts = list(_parts(polynomial))
-    trades = (_trade(cubes, literals, series, goal.shared_by(len(parts), 1)) for cubes, literals, series in parts)
-    return [Block([], trade) for trade in trades if trade is not None]
+    pieces = (
+        _substitution(cubes, literals, series, goal.shared_by(len(parts), 1)) for cubes, literals, series in parts
+    )
+    return [Block([], piece) for piece in pieces if piece is not None]
 
 
 def _parts(polynomial: dict[Cube, float]) -> Iterator[tuple[dict[Cube, float], list[int], dict[int, float]]]:
@@ -59,7 +61,7 @@ def _parts(polynomial: dict[Cube, float]) -> Iterator[tuple[dict[Cube, float], l
                 yield cubes, literals, series
 
 
-def _trade(cubes: dict[Cube, float], literals: list[int], series: dict[int, float], goal: Goal) -> Piece | None:
+def _substitution(cubes: dict[Cube, float], literals: list[int], series: dict[int, float], goal: Goal) -> Piece | None:
     size, scope = len(literals), np.abs(literals)
     holding = np.arange(size + 1) if literals[0] > 0 else np.arange(size, -1, -1)
     values = np.sum([value * np.rint(comb(holding, degree)) for degree, value in series.items()], axis=0)

@@ -1,34 +1,32 @@
-"""The ways to build a table: as a function of a sum, as monomials, or entry by entry."""
+"""Constructions for a table: as a function of a sum, as monomials, or entry by entry."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
-from hardplus._compiler.completion import completion_options
-from hardplus._compiler.forms import arc_option
+from hardplus._compiler.completion import completion_constructions
 from hardplus._compiler.goal import Goal
-from hardplus._compiler.monomials import coefficients_of, monomials, table_of
-from hardplus._compiler.parts import Option, Piece
-from hardplus._compiler.ridges import ridge_options
-from hardplus._compiler.weighted_sums import as_ridge
+from hardplus._compiler.levels import arc_constructions, ridge_constructions
+from hardplus._compiler.pieces import Construction, Piece
 from hardplus._core.arrays import Bits, Floats, Mask
-from hardplus._core.cubes import Cubes
+from hardplus._core.cubes import Cube, Cubes
 from hardplus._core.terms import Ridge, Table
 from hardplus._targets.tables import by_level, state_cubes
 
 # Shares of the tolerance below which a coefficient may be noise, from bold to cautious.
 _NOISE_LEVELS = (2.0**-4, 2.0**-8, 2.0**-14, 2.0**-22)
-# The checker takes a table this narrow entry by entry, which is quicker than visiting it.
+# The checker takes a table this narrow entry by entry, which is quicker than enumerating it.
 _LITERAL_WIDTH = 3
-_MAX_VISITED_WIDTH = 20
+_MAX_ENUMERATED_WIDTH = 20
 # How many entries NumPy handles for the work of one literal.
 _BULK_ENTRIES = 16
+_MAX_LEVELS = 512
 
 
-def table_options(term: Table, goal: Goal, free: Mask | None = None) -> Iterator[Option[Piece]]:
+def table_constructions(term: Table, goal: Goal, free: Mask | None = None) -> Iterator[Construction[Piece]]:
     """`free` marks entries that may take any value, under a margin."""
     values = goal.wanted(term.values)
     if not np.isfinite(values).any():
@@ -37,58 +35,60 @@ def table_options(term: Table, goal: Goal, free: Mask | None = None) -> Iterator
     matters = [free is not None or not np.array_equal(half[:, 0], half[:, 1]) for half in halves]
     face = values.reshape((2,) * len(term.scope))[tuple(slice(None) if used else 0 for used in matters)]
     scope = list(compress(term.scope, matters))
-    for option in _options(face.reshape(-1), len(scope), goal, free):
-        yield option.then(lambda piece: (piece if all(matters) else piece.visited()).moved(scope))
+    for each in _constructions(face.reshape(-1), len(scope), goal, free):
+        yield each.then(lambda piece: (piece if all(matters) else piece.enumerated()).moved(scope))
 
 
-def _options(values: Floats, width: int, goal: Goal, free: Mask | None) -> Iterator[Option[Piece]]:
+def _constructions(values: Floats, width: int, goal: Goal, free: Mask | None) -> Iterator[Construction[Piece]]:
     ones = np.bitwise_count(np.arange(len(values), dtype=np.uint32))
     ceiling = goal.ceiling(values, np.zeros(len(values)))
     filled = np.where(np.isfinite(values), values, ceiling)
     lowest = float(filled.min())
     if width <= _LITERAL_WIDTH:
-        option = _monomial_option(filled, ones, width, goal.tolerance / len(values))
-        yield option.then(lambda piece: replace(piece, hint={"floor": ceiling}, proof="term"))
+        literal = _monomial_construction(filled, ones, width, goal.tolerance / len(values))
+        yield literal.then(lambda piece: replace(piece, hint={"floor": ceiling}, proof="term"))
     elif (levels := by_level(values, goal.tolerance / 2)) is not None:
         # The checker's rule for a symmetric table knows only a series.
-        for option in ridge_options(Ridge(Cubes.singles(range(1, width + 1)), levels), goal):
-            yield option.then(lambda piece: piece if "series" in piece.hint else piece.visited())
+        for each in ridge_constructions(Ridge(Cubes.singles(range(1, width + 1)), levels), goal):
+            yield each.then(lambda piece: piece if "series" in piece.hint else piece.enumerated())
     else:
-        yield _monomial_option(filled, ones, width, goal.tolerance)
-        yield from _form_options(values, width, ceiling, goal)
+        yield _monomial_construction(filled, ones, width, goal.tolerance)
+        yield from _form_constructions(values, width, ceiling, goal)
         # A value that most entries share is also their median.
         if (commonest := float(np.median(filled))) != lowest:
-            yield _entry_option(filled, commonest, width)
+            yield _entry_construction(filled, commonest, width)
     if width > 2:
-        yield _entry_option(filled, lowest, width)
-    if width > 2 and goal.activation != "threshold":
-        yield _twin_option(values, ceiling, width, goal)
-    yield from completion_options(values, free, ceiling, goal)
+        yield _entry_construction(filled, lowest, width)
+    if width > 2 and not goal.activation.is_step:
+        yield _twin_construction(values, ceiling, width, goal)
+    yield from completion_constructions(values, free, ceiling, goal)
 
 
-def _form_options(values: Floats, width: int, ceiling: float, goal: Goal) -> Iterator[Option[Piece]]:
-    if width <= _MAX_VISITED_WIDTH and len(values) <= _BULK_ENTRIES * goal.spare_work:
+def _form_constructions(values: Floats, width: int, ceiling: float, goal: Goal) -> Iterator[Construction[Piece]]:
+    if width <= _MAX_ENUMERATED_WIDTH and len(values) <= _BULK_ENTRIES * goal.spare_work:
         for order in (range(width), range(width)[::-1]):
-            if (ridge := as_ridge(values, order, goal.tolerance / 2)) is not None:
-                yield from (option.then(Piece.visited) for option in arc_option(ridge, ceiling, goal))
+            if (ridge := _as_ridge(values, order, goal.tolerance / 2)) is not None:
+                yield from (each.then(Piece.enumerated) for each in arc_constructions(ridge, ceiling, goal))
 
 
-def _monomial_option(values: Floats, ones: Bits, width: int, tolerance: float) -> Option[Piece]:
+def _monomial_construction(values: Floats, ones: Bits, width: int, tolerance: float) -> Construction[Piece]:
     coefficients = coefficients_of(values)
     # Noise in the entries grows by the square root of 2 with each degree.
     sizes = np.abs(coefficients) * (0.5 ** (np.arange(width + 1) / 2))[ones]
     for level in _NOISE_LEVELS:
         noise = (sizes <= level * tolerance) & (ones > 1)
         kept = np.where(noise, 0.0, coefficients)
-        if np.abs(table_of(kept) - values).max() <= tolerance:
+        if np.abs(_along_each_variable(kept, np.add) - values).max() <= tolerance:
             coefficients = kept
             break
     degrees = ones[np.flatnonzero(coefficients)]
     least_units, scope = np.count_nonzero(degrees > 1) / (width + 1), range(1, width + 1)
-    return Option(least_units, float(degrees.sum()), lambda: Piece(monomials(coefficients, scope), proof="visit"))
+    return Construction(
+        least_units, float(degrees.sum()), lambda: Piece(monomials(coefficients, scope), proof="enumerate")
+    )
 
 
-def _entry_option(values: Floats, background: float, width: int) -> Option[Piece]:
+def _entry_construction(values: Floats, background: float, width: int) -> Construction[Piece]:
     """An entry above the background takes one unit, and one below it a chain of units."""
     different = np.flatnonzero(values != background)
     heights, scope = values[different] - background, range(1, width + 1)
@@ -97,19 +97,19 @@ def _entry_option(values: Floats, background: float, width: int) -> Option[Piece
         entries = dict(zip(state_cubes(different, scope), heights.tolist(), strict=True))
         below = {cube: height for cube, height in entries.items() if height < 0}
         above = {cube: height for cube, height in entries.items() if height > 0}
-        return Piece({(): background} | below, above, proof="visit")
+        return Piece({(): background} | below, above, proof="enumerate")
 
-    return Option(len(different), width * (len(different) + width * int(np.sum(heights < 0))), build)
+    return Construction(len(different), width * (len(different) + width * int(np.sum(heights < 0))), build)
 
 
-def _twin_option(values: Floats, ceiling: float, width: int, goal: Goal) -> Option[Piece]:
+def _twin_construction(values: Floats, ceiling: float, width: int, goal: Goal) -> Construction[Piece]:
     """Two allowed entries that differ in one variable share a unit, if the background is far enough below them."""
     single = np.isfinite(values)
     count, scope = int(single.sum()), range(1, width + 1)
 
     def build() -> Piece:
         background = min(ceiling, math.floor(values[single].min()) - goal.gap(16 * count) - 1)
-        piece, left = Piece({(): background}, proof="visit"), single.copy()
+        piece, left = Piece({(): background}, proof="enumerate"), single.copy()
         for place in range(width):
             step = 1 << (width - 1 - place)
             lower = np.flatnonzero(left & np.roll(left, -step) & (np.arange(len(left)) & step == 0))
@@ -123,4 +123,60 @@ def _twin_option(values: Floats, ceiling: float, width: int, goal: Goal) -> Opti
         piece.rewards.update(zip(state_cubes(alone, scope), (values[alone] - background).tolist(), strict=True))
         return piece
 
-    return Option(count / 2, width * count, build)
+    return Construction(count / 2, width * count, build)
+
+
+def _as_ridge(values: Floats, order: Sequence[int], tolerance: float) -> Ridge | None:
+    """Find whole weights such that the table depends only on the weighted sum, or None if the sums grow too many.
+
+    That covers symmetry among some of the variables or their negations, and threshold functions. Each variable in
+    turn (numbered from 0) gets the smallest weight that fits.
+    """
+    with np.errstate(over="ignore"):
+        table = values.reshape((2,) * len(order)).transpose(order).reshape(-1)
+        rounded = np.rint(table / tolerance) + 0.0
+    # For each sum so far, where the part of the table starts that belongs to it.
+    starts, size, literals = {0: 0}, len(table), []
+    for variable in order:
+        size //= 2
+        names: dict[bytes, int] = {}
+        off, on = (
+            {
+                level: names.setdefault(rounded[at + skip : at + skip + size].tobytes(), at + skip)
+                for level, at in starts.items()
+            }
+            for skip in (0, size)
+        )
+        weights = (sign * step for step in range(max(starts) + 2) for sign in (1, -1))
+        weight = next(k for k in weights if all(off.get(level + k, at) == at for level, at in on.items()))
+        # A negative weight is a positive one on the negation.
+        shift = max(-weight, 0)
+        starts = {level + shift: at for level, at in off.items()} | {
+            level + weight + shift: at for level, at in on.items()
+        }
+        literals += [(variable + 1 if weight > 0 else -variable - 1,)] * abs(weight)
+        if len(literals) >= _MAX_LEVELS:
+            return None
+    by_level = np.full(len(literals) + 1, -np.inf)
+    by_level[list(starts)] = table[list(starts.values())]
+    return Ridge(Cubes.of(literals), by_level)
+
+
+def coefficients_of(table: Floats) -> Floats:
+    """The Moebius transform. Coefficient k belongs to the product of the variables that are 1 in state k."""
+    return _along_each_variable(table, np.subtract)
+
+
+def monomials(coefficients: Floats, scope: Sequence[int]) -> dict[Cube, float]:
+    """Return those that are not zero, by their products."""
+    present = np.flatnonzero(coefficients)
+    products = (tuple(literal for literal in cube if literal > 0) for cube in state_cubes(present, scope))
+    return dict(zip(products, coefficients[present].tolist(), strict=True))
+
+
+def _along_each_variable(values: Floats, operation: np.ufunc) -> Floats:
+    result = values.copy()
+    for variable in range(len(values).bit_length() - 1):
+        halves = result.reshape(1 << variable, 2, -1)
+        operation(halves[:, 1], halves[:, 0], out=halves[:, 1])
+    return result

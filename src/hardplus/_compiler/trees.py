@@ -1,19 +1,84 @@
-"""Grows a decision tree on whose leaves a few terms all have one value."""
+"""Constructions for what is constant on cubes: data rows, covers of a PLA, and the leaves of a decision tree."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
+from hardplus._compiler.goal import Goal
+from hardplus._compiler.pieces import MAX_WORK, Construction, Piece
 from hardplus._core.cubes import Cube
-from hardplus._core.terms import Cases, Clauses, Equation, Inequality, Ridge, Term
+from hardplus._core.terms import Cases, Comparison, LevelTerm, Term
 
-Branchable = Cases | Clauses | Equation | Inequality | Ridge
+# Handling a cube in the tree costs about this share of a literal in the model.
+_TREE_DISCOUNT = 2
+_NARROW = 3
+# The chains of a tree's leaves merge, for the most part, which leaves about this many units for each.
+_MERGED_CHAIN = 4
 
 
-class Tree(NamedTuple):
+def case_constructions(term: Cases, goal: Goal) -> Iterator[Construction[Piece]]:
+    """Take the cases as they stand, if no two can hold at once or their sum is as good."""
+    term = term.times(0) if goal.is_margin else term
+    cubes, width = list(term.cubes), len(term.scope)
+    are_rows = len(set(cubes)) == len(cubes) and len(term.cubes.literals) == width * len(cubes)
+    is_cover = goal.is_margin and goal.is_whole and term.default == -math.inf and np.isfinite(term.values).all()
+    if are_rows or is_cover:
+        floor = _floor([*term.values.tolist(), term.default], goal)
+        leaves = list(zip(cubes, term.values.tolist(), strict=True))
+        yield _by_leaves(leaves, floor if term.default == -math.inf else term.default, floor, {})
+
+
+def tree_constructions(
+    terms: Sequence[Term], goal: Goal, max_leaves: float, max_work: float
+) -> Iterator[Construction[Piece]]:
+    """Either reward each allowed leaf, or take the commonest allowed value as given and serve the other leaves."""
+    wanted = [term.times(0) if goal.is_margin else term for term in terms]
+    if (tree := _grow_tree(wanted, max_leaves, _TREE_DISCOUNT * min(max_work, MAX_WORK))) is None:
+        return
+    floor = _floor(list(tree.leaves.values()), goal)
+    allowed = Counter(value for value in tree.leaves.values() if value != -math.inf)
+    for background in [value for value, _ in allowed.most_common(1)] + [floor]:
+        hint = {"tree": tree.nodes, "background": background}
+        yield _by_leaves(list(tree.leaves.items()), background, floor, hint)
+
+
+def _floor(values: list[float], goal: Goal) -> float:
+    return math.floor(max((value for value in values if value != -math.inf), default=0)) - goal.penalty
+
+
+def _by_leaves(
+    leaves: list[tuple[Cube, float]], background: float, floor: float, hint: dict[str, object]
+) -> Construction[Piece]:
+    steps = [(cube, step) for cube, value in leaves if (step := max(value, floor) - background)]
+
+    def build() -> Piece:
+        piece = Piece(
+            defaultdict(float, {(): background}),
+            defaultdict(float),
+            hint=hint | {"floor": floor},
+            proof="group" if hint else "term",
+        )
+        for cube, step in steps:
+            # Narrow cubes may share stars with others, and a cube below the background needs a chain of units.
+            (piece.rewards if step > 0 and len(cube) > _NARROW else piece.polynomial)[cube] += step
+        return piece
+
+    def units(cube: Cube, step: float) -> int:
+        if step > 0:
+            return 1
+        return _MERGED_CHAIN if "tree" in hint else len(cube)
+
+    work = sum(len(cube) * units(cube, step) for cube, step in steps)
+    return Construction(sum(len(cube) > _NARROW for cube, _ in steps) / 2, work, build)
+
+
+class _Tree(NamedTuple):
     # The variables branched on, in preorder with the 0 side first; 0 is a leaf.
     nodes: list[int]
     # Each leaf's value. Two leaves of one parent and one value are given as that parent.
@@ -21,24 +86,26 @@ class Tree(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _Rest:
-    """What is left of a term below a node: the cubes still open, each with its value or its coefficient."""
+class _Residual:
+    """What is left of a term below a node: the cubes still open, each with its value or its step."""
 
-    term: Branchable
+    term: Cases | LevelTerm
     cubes: list[Cube]
     numbers: list[float]
     # For cases, the value if none of the open cubes holds. Otherwise the sum over the cubes that do hold.
     base: float
+    # The levels at which the term's value changes. None for cases.
+    breaks: list[int] | None
 
     @classmethod
-    def of(cls, term: Branchable) -> "_Rest":
+    def of(cls, term: Cases | LevelTerm) -> "_Residual":
         if isinstance(term, Cases):
-            return cls(term, list(term.cubes), term.values.tolist(), term.default).given(0)
-        numbers = [1] * len(term.cubes) if isinstance(term, Clauses | Ridge) else term.coefficients.tolist()
-        return cls(term, list(term.cubes), numbers, 0).given(0)
+            return cls(term, list(term.cubes), term.values.tolist(), term.default, None).given(0)
+        breaks = term.breaks[term.at_levels(term.breaks) != term.at_levels(term.breaks - 1)]
+        return cls(term, list(term.cubes), term.steps.tolist(), 0, breaks.tolist()).given(0)
 
-    def given(self, literal: int) -> "_Rest":
-        cubes, numbers, base, is_list = [], [], self.base, isinstance(self.term, Cases)
+    def given(self, literal: int) -> "_Residual":
+        cubes, numbers, base, is_list = [], [], self.base, self.breaks is None
         for cube, number in zip(self.cubes, self.numbers, strict=True):
             if -literal in cube:
                 continue
@@ -52,30 +119,26 @@ class _Rest:
                 base += number
         while is_list and numbers and numbers[-1] == base:
             del cubes[-1], numbers[-1]
-        return _Rest(self.term, cubes, numbers, base)
+        return _Residual(self.term, cubes, numbers, base, self.breaks)
 
     def value(self) -> float | None:
         """Return the term's value if that is settled."""
-        if isinstance(self.term, Cases):
+        if isinstance(self.term, Cases) or self.breaks is None:
             return None if self.cubes else self.base
         low = self.base + sum(number for number in self.numbers if number < 0)
         high = self.base + sum(number for number in self.numbers if number > 0)
-        if isinstance(self.term, Ridge):
-            values = set(self.term.values[int(low) : int(high) + 1].tolist())
-            return values.pop() if len(values) == 1 else None
-        if high < 0 or (low > 0 and not isinstance(self.term, Inequality)):
-            return -math.inf
-        return 0.0 if low >= 0 and (high == 0 or isinstance(self.term, Inequality)) else None
+        is_settled = bisect(self.breaks, low) == bisect(self.breaks, high)
+        return float(self.term.at_levels(np.array(low))) if is_settled else None
 
 
-def grow_tree(terms: Sequence[Term], max_leaves: float, max_work: float) -> Tree | None:
+def _grow_tree(terms: Sequence[Term], max_leaves: float, max_work: float) -> _Tree | None:
     """Return the tree, or None if it outgrows a limit. Work is counted in cubes handled."""
-    rests = [_Rest.of(term) for term in terms if isinstance(term, Branchable)]
+    rests = [_Residual.of(term) for term in terms if isinstance(term, Cases | LevelTerm)]
     if len(rests) < len(terms):
         return None
     nodes: list[int] = []
     leaves: list[tuple[Cube, float]] = []
-    waiting: list[tuple[Cube, float, list[_Rest]]] = [((), 0.0, rests)]
+    waiting: list[tuple[Cube, float, list[_Residual]]] = [((), 0.0, rests)]
     while waiting:
         path, total, rests = waiting.pop()
         max_work -= len(path) + sum(4 + len(rest.cubes) + sum(map(len, rest.cubes)) // 16 for rest in rests)
@@ -93,16 +156,16 @@ def grow_tree(terms: Sequence[Term], max_leaves: float, max_work: float) -> Tree
         while path and leaves and leaves[-1] == ((*path[:-1], -path[-1]), total):
             path = leaves.pop()[0][:-1]
         leaves.append((path, total))
-    return Tree(nodes, {tuple(sorted(path, key=abs)): value for path, value in leaves})
+    return _Tree(nodes, {tuple(sorted(path, key=abs)): value for path, value in leaves})
 
 
-def _busiest(rests: list[_Rest]) -> int:
+def _busiest(rests: list[_Residual]) -> int:
     """Return the variable in the most terms and, among those, in the most cubes or with the most weight."""
     terms: Counter[int] = Counter()
     weight: Counter[int] = Counter()
     for rest in rests:
         uses = Counter(map(abs, chain.from_iterable(rest.cubes)))
-        if isinstance(rest.term, Equation | Inequality):
+        if isinstance(rest.term, Comparison):
             for cube, number in zip(rest.cubes, rest.numbers, strict=True):
                 uses.update(dict.fromkeys(map(abs, cube), int(abs(number))))
         terms.update(uses.keys())

@@ -6,19 +6,19 @@ A root's weights are strictly the largest of their unit, which is how the checke
 
 import math
 
-from hardplus._compiler.parts import Unit
+from hardplus._compiler.pieces import Unit
 from hardplus._core.cubes import Cube
 from hardplus._core.network import Activation
 
 
 def inverse_activation(output: float, activation: Activation) -> float:
     """Return the input at which softplus or hardplus gives this positive output."""
-    return output + math.log(-math.expm1(-output)) if activation == "softplus" else output
+    return output + math.log(-math.expm1(-output)) if activation.is_soft else output
 
 
 def cube_unit(root: Cube, leaf: int, value: float, activation: Activation, gap: float) -> Unit:
     """Return a unit worth `value` where the root and the leaf hold, else 0. Only thresholds go negative."""
-    peak = 0.5 if activation == "threshold" else inverse_activation(value, activation)
+    peak = 0.5 if activation.is_step else inverse_activation(value, activation)
     drop = float(max(1, math.ceil(peak + gap)))
     weights = [math.copysign(drop + 1, literal) for literal in root] + [math.copysign(drop, leaf)]
     bias = math.fsum([peak, *(-weight for weight in weights if weight > 0)])
@@ -28,7 +28,7 @@ def cube_unit(root: Cube, leaf: int, value: float, activation: Activation, gap: 
 def pair_unit(first: int, second: int, value: float, activation: Activation) -> tuple[Unit, dict[Cube, float]]:
     """Return a unit worth `value` where both literals hold, exactly and with the least weights, and its affine rest."""
     weight, rest = value, {}
-    if activation == "softplus":
+    if activation.is_soft:
         # The input is w (first + second - 1), whose outputs have a second difference of 2 ln cosh(w / 2).
         weight = value + 2 * math.log1p(math.sqrt(-math.expm1(-value)))
         neither = math.log1p(math.exp(-weight))

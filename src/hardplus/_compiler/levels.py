@@ -1,74 +1,150 @@
-"""Constraints on an integer form L, without slack variables.
+"""Constructions for a function of a level L: constraints on a sum, and values by a count. None needs slack variables.
 
-Pair off the allowed levels, neighbour with neighbour. The arc -s (L - a) (L - b) is zero at a and b, and falls away
-on both sides. So the highest of the arcs is zero at every allowed level, and low at every other. All the arcs share
-the quadratic -s L^2, and the highest of the lines that remain is a sum of hinges, one for each arc after the first.
+A *series* is a polynomial in L. For *arcs*, pair off the allowed levels, neighbour with neighbour. The arc
+-s (L - a) (L - b) is zero at a and b, and falls away on both sides. So the highest of the arcs is zero at every allowed
+level, and low at every other. All the arcs share the quadratic -s L^2, and the highest of the lines that remain is a
+sum of hinges, one for each arc after the first.
 """
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, combinations
 
 import numpy as np
+from scipy.special import comb
 
 from hardplus._compiler.goal import Goal, round_up
-from hardplus._compiler.parts import MAX_WORK, Option, Piece, Unit, collect
+from hardplus._compiler.pieces import MAX_WORK, Construction, Piece, Unit, collect
+from hardplus._compiler.symmetric import symmetric_piece
 from hardplus._core.arrays import Floats, Ints, Mask
 from hardplus._core.cubes import Cube, Cubes
-from hardplus._core.terms import Equation, Form, Inequality, Ridge
+from hardplus._core.terms import Comparison, Equation, Form, Inequality, LevelTerm, Ridge
+from hardplus._support.numerics import log_binomials
 
+_MAX_DEGREE = 40
+# Dense columns are written and checked in bulk, at a small share of the cost of a cube's literal.
+_BULK_DISCOUNT = 8
 _MAX_LEVELS = 1 << 21
 _BEYOND_FLOAT64 = 2.0**64
 # The checker multiplies out no more pairs than this for a series.
 _MAX_SERIES_VARIABLES = 1400
 
 
-def equation_options(term: Equation, goal: Goal) -> Iterator[Option[Piece]]:
+def ridge_constructions(term: Ridge, goal: Goal) -> Iterator[Construction[Piece]]:
+    values, size = goal.wanted(term.values), len(term.cubes)
+    ceiling = goal.ceiling(values, log_binomials(size) if term.cubes.are_variables else None)
+
+    series = _series(_filled(values, ceiling, goal), goal.tolerance)
+    yield _series_construction(term.cubes, series)
+    is_affine = series is not None and len(series) <= 2
+    if term.cubes.are_variables and size >= 3 and not is_affine:
+        work = size**2 / _BULK_DISCOUNT
+        build = partial(symmetric_piece, values, ceiling, term.cubes.literals, goal)
+        # Solving is cheap next to covering, so this goes first whatever it will come to.
+        yield Construction(0, work, partial(build, bumps=True))
+        yield Construction(size + size // 2, work, partial(build, bumps=False))
+    if not is_affine:
+        yield from arc_constructions(term, ceiling, goal)
+
+
+def _filled(values: Floats, ceiling: float, goal: Goal) -> Floats:
+    """Give the forbidden levels values, on a line or a parabola where the claim leaves that freedom."""
+    allowed = np.flatnonzero(np.isfinite(values))
+    first, last, size = allowed[0], allowed[-1], len(values) - 1
+    is_run = len(allowed) == last - first + 1
+    if len(allowed) == len(values) or not (first == last or (is_run and goal.is_margin and goal.is_whole)):
+        return np.where(np.isfinite(values), values, ceiling)
+    levels = np.arange(size + 1.0)
+    shape = last - levels if first == 0 else levels - first if last == size else (last - levels) * (levels - first)
+    return np.asarray(values[first] + max(1.0, np.ceil(values[first] - ceiling)) * shape, dtype=np.float64)
+
+
+def _series(values: Floats, tolerance: float) -> list[float] | None:
+    """Return the fewest c_d with values[L] near the sum of c_d (L choose d), or None if that takes too many."""
+    levels, differences = np.arange(len(values)), values
+    series, built = [], np.zeros(len(values))
+    for degree in range(min(len(values), _MAX_DEGREE + 1)):
+        series.append(float(differences[0]))
+        built += series[-1] * np.rint(comb(levels, degree))
+        if degree == len(values) - 1 or np.abs(built - values).max() <= tolerance:
+            return series
+        differences = np.diff(differences)
+    return None
+
+
+def _series_construction(cubes: Cubes, series: list[float] | None) -> Construction[Piece]:
+    """(L choose d) is the sum of the products of d cubes."""
+    size, width = len(cubes), float(cubes.widths.max(initial=1))
+    degree = size if series is None else len(series) - 1
+    with np.errstate(over="ignore"):
+        products = comb(size, np.arange(degree + 1))
+        work = float(products @ np.arange(degree + 1)) * width
+        # A star serves at most one cube for each variable; products of wider cubes never share a root.
+        least_units = float(products[2:].sum() / (size + 1) if width == 1 else products[1:].sum())
+
+    def build() -> Piece:
+        members = list(cubes)
+        summands = ((chosen, c) for d, c in enumerate(series or []) for chosen in combinations(members, d))
+        return Piece(collect(summands), hint={"series": series})
+
+    return Construction(least_units, work, build)
+
+
+def count_constructions(term: Comparison, goal: Goal) -> Iterator[Construction[Piece]]:
+    """Build a constraint that only counts its variables as a function of that count."""
+    if (count := term.as_count()) and np.isfinite(count.values).any():
+        # Only a series is in terms of the count. A parabola would be read as one in the term's own form.
+        for each in ridge_constructions(count, goal):
+            yield each.then(lambda piece: piece if "series" in piece.hint else None)
+
+
+def equation_constructions(term: Equation, goal: Goal) -> Iterator[Construction[Piece]]:
     def build() -> Piece:
         return Piece(_parabola(term.form(), 0.0, 0.0, -goal.penalty), hint={"penalty": goal.penalty})
 
     largest = goal.penalty * float(np.abs(term.coefficients).max(initial=0)) ** 2
     if _square_work(term) > goal.spare_work and largest > _BEYOND_FLOAT64:
         # Building it would take long, only to find the penalty lost in rounding.
-        yield Option(0, 0, lambda: None)
+        yield Construction(0, 0, lambda: None)
         return
     # Even a square that costs few units is slow to build, so a long count gets the first try.
-    yield Option(_square_work(term) > goal.spare_work, _square_work(term), build)
+    yield Construction(_square_work(term) > goal.spare_work, _square_work(term), build)
 
 
-def inequality_options(term: Inequality, goal: Goal) -> Iterator[Option[Piece]]:
+def inequality_constructions(term: Inequality, goal: Goal) -> Iterator[Construction[Piece]]:
     if goal.is_margin and goal.is_whole:
         # Only the sign matters, and the form has it already.
         slope = [0.0, goal.penalty, 0.0]
-        yield Option(
+        yield Construction(
             0, len(term.cubes.literals), lambda: Piece(_parabola(term.form(), *slope), hint={"parabola": slope})
         )
     else:
-        yield from arc_option(term, -goal.penalty, goal)
+        yield from arc_constructions(term, -goal.penalty, goal)
 
 
-def arc_option(term: Inequality | Ridge, ceiling: float, goal: Goal) -> Iterator[Option[Piece]]:
-    """Yield the option, unless the form has products and would need units of its own."""
+def arc_constructions(term: LevelTerm, ceiling: float, goal: Goal) -> Iterator[Construction[Piece]]:
+    """Yield the arcs, unless the form has products and would need units of its own."""
     form = term.form()
     is_linear = bool(_linear(form)[0])
-    if _square_work(term) > MAX_WORK and goal.activation != "threshold":
-        yield Option(0, _square_work(term), lambda: None)
+    if _square_work(term) > MAX_WORK and not goal.activation.is_step:
+        yield Construction(0, _square_work(term), lambda: None)
         return
     if (levels := _levels(form)) is None:
         # Each pair of allowed levels would take a unit.
         arcs = min(sum(map(abs, form.values())), 2 ** min(len(form), 1000)) / 4
-        yield Option(arcs, max(arcs * len(form), 2 * MAX_WORK), lambda: None)
+        yield Construction(arcs, max(arcs * len(form), 2 * MAX_WORK), lambda: None)
         return
-    values = goal.wanted(term.values[levels]) if isinstance(term, Ridge) else np.where(levels < 0, -np.inf, 0.0)
+    values = goal.wanted(term.at_levels(levels))
     if not np.isfinite(values).any():
         return
     # The checker counts the states at each level only for a series, and a high ceiling relies on that.
     uncounted = min(ceiling, math.floor(values.max()) - goal.penalty)
-    if goal.activation == "threshold":
+    if goal.activation.is_step:
         if is_linear:
             filled = np.where(np.isfinite(values), values, uncounted)
             steps = int(np.count_nonzero(np.diff(filled)))
-            yield Option(steps, steps * len(form) + len(levels), lambda: _staircase(form, levels, filled))
+            yield Construction(steps, steps * len(form) + len(levels), lambda: _staircase(form, levels, filled))
         return
     lefts, rights = _pair_off(np.isfinite(values))
     if is_linear or len(lefts) == 1:
@@ -76,10 +152,12 @@ def arc_option(term: Inequality | Ridge, ceiling: float, goal: Goal) -> Iterator
         as_series = isinstance(term, Ridge) and term.cubes.are_variables and len(form) <= _MAX_SERIES_VARIABLES
         low = ceiling if as_series else uncounted
         least_units = len(lefts) - 1 + is_linear * (len(form) - 2) * (goal.is_whole or work > goal.spare_work)
-        yield Option(least_units, work, lambda: _arcs(form, levels, values, (lefts, rights), low, goal, as_series))
+        yield Construction(
+            least_units, work, lambda: _arcs(form, levels, values, (lefts, rights), low, goal, as_series)
+        )
 
 
-def _square_work(term: Equation | Inequality | Ridge) -> float:
+def _square_work(term: LevelTerm) -> float:
     return len(term.cubes) * len(term.cubes.literals)
 
 
