@@ -6,7 +6,7 @@ from pathlib import Path
 from common import random_rbm
 
 import hardplus
-from hardplus._convert.even_knots import paper_units
+from hardplus._convert.paper import paper_units
 
 
 def row(name: str, source: hardplus.RBM, **options: object) -> None:

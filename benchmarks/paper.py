@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import hardplus
-from hardplus._convert.even_knots import paper_units
+from hardplus._convert.paper import paper_units
 
 PARITY_SIZES = [2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64]
 BUILT_PAIRS = range(2, 9)

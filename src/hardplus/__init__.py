@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 _HOMES = {
     "_api.bounding": ("LowerBounds", "bound"),
     "_api.compiling": ("Compilation", "compile"),
-    "_api.converting": ("Conversion", "convert"),
-    "_api.exporting": ("export",),
+    "_api.converting": ("Conversion", "convert", "export"),
     "_api.inference": ("log_z", "marginals", "mode", "score"),
     "_exact.results": ("LogZ", "Marginals", "Mode", "Score"),
     "_api.inspecting": ("Inspection", "inspect"),
@@ -83,8 +82,7 @@ __all__ = [
 if TYPE_CHECKING:
     from hardplus._api.bounding import LowerBounds, bound
     from hardplus._api.compiling import Compilation, compile
-    from hardplus._api.converting import Conversion, convert
-    from hardplus._api.exporting import export
+    from hardplus._api.converting import Conversion, convert, export
     from hardplus._api.inference import log_z, marginals, mode, score
     from hardplus._api.inspecting import Inspection, inspect
     from hardplus._api.reporting import (

@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -54,16 +55,22 @@ def ending(job):
     return *job.communicate(timeout=120), job.returncode
 
 
-@pytest.mark.parametrize("command", ["", *commands.commands])
-def test_help_has_examples_that_work(cli, command):
-    Path("formula.cnf").write_text("p cnf 4 2\n1 2 0\n-3 4 0\n")
-    Path("problem.wcnf").write_text("h 1 2 0\n3 -1 0\n")
-    Path("test.csv").write_text("0,1,1\n1,0,0\n")
+@pytest.fixture(scope="module")
+def files_of_the_examples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("examples")
+    (folder / "formula.cnf").write_text("p cnf 4 2\n1 2 0\n-3 4 0\n")
+    (folder / "problem.wcnf").write_text("h 1 2 0\n3 -1 0\n")
+    (folder / "test.csv").write_text("0,1,1\n1,0,0\n")
     for name in ("trained.npz", "trained.h5", "rbm.npz", "original.npz", "converted.safetensors"):
-        hardplus.save(replace(random_model(np.random.default_rng(0), 3, 2), offset=0.0), name)
-    for name, target in {"formula": "formula.cnf", "parity": "parity:64", "adder": "adder:1"}.items():
-        hardplus.compile(target, eps=1e-6, output=f"{name}.safetensors")
+        hardplus.save(replace(random_model(np.random.default_rng(0), 3, 2), offset=0.0), folder / name)
+    for name, target in {"formula": folder / "formula.cnf", "parity": "parity:64", "adder": "adder:1"}.items():
+        hardplus.compile(target, eps=1e-6, method="construct", output=folder / f"{name}.safetensors")
+    return folder
 
+
+@pytest.mark.parametrize("command", ["", *commands.commands])
+def test_help_has_examples_that_work(cli, files_of_the_examples, command):
+    shutil.copytree(files_of_the_examples, ".", dirs_exist_ok=True)
     shown = cli(*command.split(), "--help")
     examples = re.findall(r"^ +hardplus (.*)", shown.out, re.MULTILINE)
     assert (shown.code, "Example" in shown.out) == (0, True)

@@ -1,6 +1,9 @@
 """Conversions, against brute force."""
 
+import json
 import math
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +17,7 @@ from scipy import sparse
 
 import hardplus
 from hardplus import RBM
-from hardplus._convert.even_knots import paper_units
+from hardplus._convert.paper import paper_units
 from hardplus._prover import verifying
 
 
@@ -219,6 +222,24 @@ def test_the_file_stores_the_type_keeps_the_names_and_drops_the_certificate(cli,
     assert 0 < true_error(result, source) <= run.json["error_bound"]
     with pytest.raises(hardplus.InputError, match="cannot store exactly"):
         RBM([[0.1]], [0.0], [0.0], dtype=dtype)
+
+
+def test_each_json_key_is_an_attribute(cli):
+    hardplus.save(random_model(3, 2), "m")
+    printed = cli("convert", "m", "--to", "hardplus", "--bits", 12, "-o", "out", "--json").json
+    result = hardplus.convert("m", to="hardplus", bits=12, output="out")
+    assert printed == json.loads(json.dumps({key: getattr(result, key) for key in printed}))
+    assert (result.path, result.hidden) == ("out", hardplus.load("out").hidden)
+
+
+def test_saving_and_exporting_do_without_flint(tmp_path):
+    script = """
+import sys, hardplus
+sys.modules["flint"] = None
+model = hardplus.RBM([[0.1]], [0.3], [0.7], 1.0)
+hardplus.save(model, "m.ising.npz"), hardplus.export("m.ising.npz", "npz")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
 
 
 def test_with_nothing_to_change_the_model_is_written_again(cli):

@@ -32,7 +32,7 @@ def assert_meets(result, function, **claim):
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr("hardplus._api.compiling._DEFAULT_WORK", 0.03)
+    monkeypatch.setattr("hardplus._compiler.portfolio._DEFAULT_WORK", 0.03)
 
 
 @settings(max_examples=60)

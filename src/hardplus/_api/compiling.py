@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from hardplus._analysis.relaxation import relaxation_time
 from hardplus._api.arguments import Evidence, TargetLike, as_target, name_of
 from hardplus._bounds.table import all_bounds, strongest
-from hardplus._compiler.portfolio import METHODS, OBJECTIVES, Portfolio
+from hardplus._compiler.portfolio import METHODS, OBJECTIVES, Portfolio, default_budget
 from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
 from hardplus._core.network import Activation
 from hardplus._fitting.best_effort import likeliest
@@ -27,11 +27,10 @@ from hardplus._formats.source import PathLike
 from hardplus._model import ACTIVATIONS, RBM
 from hardplus._prover.witness import find_witness
 from hardplus._support.arguments import Seed, as_claim, as_seed, check_choice, positive, whole_number
-from hardplus._support.budget import PATIENCE, Budget, Progress
+from hardplus._support.budget import Budget, Progress
 from hardplus._support.display import Displayed
 from hardplus._targets.target import Target
 
-_DEFAULT_WORK = 3.0
 # With `best_effort`, the share of the budget that goes to looking for a proved model first.
 _PROOF_SHARE = 0.3
 _HUGE_WEIGHT = 1e6
@@ -158,7 +157,7 @@ def compile(
     units = math.inf if max_units is None else whole_number(max_units, "max_units", 0)
     weight = math.inf if max_weight is None else positive(max_weight, "max_weight")
     if time_limit is None:
-        budget = Budget(_DEFAULT_WORK, patience=PATIENCE)
+        budget = default_budget()
     else:
         budget = Budget(time_limit=min(positive(time_limit, "time_limit"), 1e9), progress=progress)
     name, by_sign = name_of(target), claim.kind == "margin"

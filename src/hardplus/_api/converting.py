@@ -1,15 +1,15 @@
-"""Converts a model, and reports the error that the checker proves of the result."""
+"""Converts a model or hands it to another library, with the error that the checker proves of the result."""
+
+from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from hardplus._api.changing import Change, Changed
-from hardplus._checker.verdict import margin_left, total_error
-from hardplus._core.claim import Claim
-from hardplus._core.errors import InputError, LimitError
+from hardplus._api.arguments import name_of
+from hardplus._core.errors import InputError
 from hardplus._core.network import Activation
 from hardplus._formats import models
 from hardplus._formats.atomic import check_distinct
@@ -20,8 +20,6 @@ from hardplus._formats.source import PathLike
 from hardplus._model import ACTIVATIONS, DTYPES, RBM, DType
 from hardplus._support.arguments import as_claim, check_choice, whole_number
 from hardplus._support.display import Displayed
-
-_METHODS = ("auto", "tangent", "paper", "swap", "scale", "recompile")
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,8 @@ class Conversion(Displayed):
         margin: if one was given, the margin that the result has wherever the source has the given one.
         scale: what the source was multiplied by on the way; other than 1 only under a margin.
         steps: with `bits`, the power of two that each tensor's numbers are whole multiples of.
-        format: the format of `output`.
+        format, path: the format of `output` and its name, if there is one.
+        visible, hidden, activation, max_weight, dtype: those of `model`.
         error_bound_without_offset, dropped_offset, lost, notes, warnings: as in `Export`.
     """
 
@@ -49,6 +48,27 @@ class Conversion(Displayed):
     lost: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    path: str | None = None
+
+    @property
+    def visible(self) -> int:
+        return self.model.visible
+
+    @property
+    def hidden(self) -> int:
+        return self.model.hidden
+
+    @property
+    def activation(self) -> Activation:
+        return self.model.activation
+
+    @property
+    def max_weight(self) -> float:
+        return self.model.max_weight
+
+    @property
+    def dtype(self) -> DType:
+        return self.model.dtype
 
 
 def convert(
@@ -73,6 +93,12 @@ def convert(
 ) -> Conversion:
     """Change a model's activation, its numbers or its format, with a proven bound on the error.
 
+    >>> import hardplus
+    >>> rbm = hardplus.RBM([[2, -1], [1, 3]], [0, 0], [-1, 0])
+    >>> result = hardplus.convert(rbm, to="hardplus", eps=0.01, dtype="float32")
+    >>> result.activation, result.error_bound <= 0.01
+    ('hardplus', True)
+
     Args:
         model: an `RBM` or a model file.
         to: "softplus", "hardplus" or "threshold". By default the activation stays.
@@ -83,83 +109,110 @@ def convert(
         dtype: round to "float32" or "float16", and store that type.
         bits: round each tensor to signed whole numbers of this many bits, times a power of two. For Ising arrays
             and a SPIN BQM, these are the biases and the weights in spins.
-        format: the format of `output`. By default its name decides.
+        format: the format of `output`, not of the source. By default its name decides.
         output: a file for the result. It is written only after a proof.
-        source_format, visible, update, total_sz: how to read the source, as in `load`.
+        source_format: the format of the source's file. By default its content decides.
+        visible, update, total_sz: how to read the source, as in `load`.
         netket, hilbert, vartype, hidden_prefix: as in `load` and `export`.
 
     Raises:
         InputError: bad input.
         LimitError: the error cannot be kept within the limit, or the result would be too large.
     """
-    claim = as_claim(eps, margin)
-    dtype = _dtype_name(dtype)
-    _check_choices(to, method, dtype, bits)
+    # Imported late, so that `export` needs the checker's python-flint only where it rounds.
+    from hardplus._convert.change import METHODS, Change
+    from hardplus._convert.rounding import Rounding
+
+    claim, dtype = as_claim(eps, margin), _as_dtype(dtype, bits)
+    check_choice("softplus" if to is None else to, "to", ACTIVATIONS)
+    check_choice(method, "method", METHODS)
     choices = Choices(visible, update, netket, hilbert, total_sz, vartype, hidden_prefix)
     written_as = _destination(output, format, model)
     read_as, reading = models.read(model, source_format, choices)
     models.check_choices(choices, read_as, written_as)
-    source, row, is_stated = reading.model, written_as or FORMATS["safetensors"], (eps, margin) != (None, None)
-    models.check_activation(to or source.activation, row)
-    in_spins = row.name == "ising" or choices.vartype == "SPIN"
-    with np.errstate(under="ignore"):
-        changed = Change(
-            source, Activation(to or source.activation), method, dtype, bits, claim, is_stated, in_spins
-        ).run()
+    source, row = reading.model, written_as or FORMATS["safetensors"]
+    activation = Activation(to or source.activation)
+    models.check_activation(activation, row)
+    rounding = Rounding(dtype, bits, in_spins=row.name == "ising" or choices.vartype == "SPIN")
+    change = Change(source, activation, method, rounding, claim, is_stated=(eps, margin) != (None, None))
 
-    built = models.build(changed.model, row, choices)
-    change = Reading(changed.model, changed.error, warnings=changed.warnings)
-    lost = ["certificate"] if source.certificate and not changed.model.certificate else []
-    result = models.after(models.after(built, change), reading, lost)
-    kept = _kept_margin(changed, reading.error, built)
-    if is_stated and not (result.error_bound <= claim.size if kept is None else kept >= claim.size / 2):
-        raise _broken(claim, result)
+    changed = change.run()
+    new = changed.chain.model
+    built = models.build(new, row, choices)
+    lost = ["certificate"] if source.certificate and not new.certificate else []
+    result = models.after(models.after(built, Reading(new, changed.error, warnings=changed.warnings)), reading, lost)
+    kept = change.margin_kept(changed, reading.error, built.error_bound)
+    change.check_kept(result, kept)
     if output is not None:
         models.write(result, output)
     condition = [] if kept is None else [f"the margin holds only in states where the source has {claim}"]
     return Conversion(
-        changed.model,
+        new,
         result.error_bound,
         kept,
         changed.scale,
-        changed.steps,
+        rounding.steps(new),
         format=written_as and written_as.name,
         error_bound_without_offset=result.error_bound_without_offset,
         dropped_offset=result.dropped_offset,
         lost=result.lost,
         notes=(*condition, *reading.warnings, *result.notes),
         warnings=result.warnings,
+        path=name_of(output),
     )
 
 
-def _kept_margin(changed: Changed, reading_error: float, built: Export) -> float | None:
-    if changed.margin is None:
-        return None
-    # The scale is a power of two, so its product is exact.
-    return margin_left(changed.margin, total_error(changed.scale * reading_error, built.error_bound))
+def export(
+    model: RBM | PathLike,
+    format: str,
+    *,
+    dtype: DType | None = None,
+    vartype: object = None,
+    hidden_prefix: str | None = None,
+    netket: str | None = None,
+    hilbert: str | None = None,
+) -> Export:
+    """Return a model as another library's object, in `value`, with what was lost and a bound on it.
+
+    >>> import hardplus
+    >>> result = hardplus.export(hardplus.RBM([[0.1], [2]], [0, 0], [-1]), "npz", dtype="float32")
+    >>> result.value["weights"].shape, result.lost
+    ((2, 1), ('precision',))
+
+    Args:
+        model: an `RBM`, or anything that `load` takes.
+        format: the format of the result: "sklearn" for a `BernoulliRBM`, "dimod" for a BQM, "onnx" for a
+            `ModelProto`; or "netket", "ising", "rbms", "qucumber", "learnergy", "mat" or "npz" for a dict of NumPy
+            arrays under that library's names. A large sparse model is filled in for "mat" and "npz" too, after a
+            warning of its size; `save` keeps those files sparse.
+        dtype: round to the type that the other side computes in, such as "float32", and count that in the bound.
+        vartype: for dimod, "BINARY" (the default) or "SPIN", or dimod's own values for them.
+        hidden_prefix: for dimod, text to put before the hidden labels h1, h2, ..., so that BQMs can be added.
+        netket: whether exp(g) is to be NetKet's "psi" (the default), or "psi-squared", which NetKet samples.
+        hilbert: NetKet's sites: "spin" (the default) for Spin(1/2), or "qubit".
+
+    Raises:
+        InputError: the format cannot hold this kind of model.
+        LimitError: it cannot hold these numbers, or this many.
+    """
+    row = models.named(format)
+    choices = Choices(netket=netket, hilbert=hilbert, vartype=vartype, hidden_prefix=hidden_prefix)
+    read_as, reading = models.read(model, None, choices)
+    models.check_choices(choices, read_as, row)
+    rounded = Conversion(reading.model, 0.0) if dtype is None else convert(reading.model, dtype=dtype)
+    rounding = Reading(rounded.model, rounded.error_bound, warnings=rounded.warnings)
+    built = models.build(rounded.model, row, choices, for_file=False)
+    return models.after(models.after(built, rounding, rounded.lost), reading)
 
 
-def _broken(claim: Claim, result: Export) -> LimitError:
-    if abs(result.dropped_offset) <= result.error_bound_without_offset:
-        return LimitError(f"the formats' rounding cannot keep {claim}: the error proven is {result.error_bound:.3g}")
-    return LimitError(
-        f"the format {result.format} has no offset, and dropping {result.dropped_offset:.6g} breaks {claim}. "
-        f"That moves no probability: convert to safetensors first, and then to {result.format} without {claim.kind}"
-    )
-
-
-def _dtype_name(dtype: Any) -> Any:
-    """NumPy's own types stand for their names."""
-    return np.dtype(dtype).name if isinstance(dtype, np.dtype | type) else dtype
-
-
-def _check_choices(to: str | None, method: str, dtype: DType | None, bits: int | None) -> None:
-    check_choice("softplus" if to is None else to, "to", ACTIVATIONS)
-    check_choice(method, "method", _METHODS)
+def _as_dtype(given: Any, bits: int | None) -> DType | None:
+    """Return the name of a type that can hold so many bits. NumPy's own types stand for their names."""
+    dtype: Any = np.dtype(given).name if isinstance(given, np.dtype | type) else given
     check_choice("float64" if dtype is None else dtype, "dtype", DTYPES)
     most = np.finfo(dtype or "float64").nmant + 2
     if bits is not None and whole_number(bits, "bits", 2) > most:
         raise InputError(f"{dtype or 'float64'} holds whole numbers of {most} bits at most, not {bits}")
+    return cast("DType | None", dtype)
 
 
 def _destination(output: PathLike | None, format: str | None, source: RBM | PathLike) -> Format | None:

@@ -11,6 +11,9 @@ from hardplus._cli.terminal import progress_bar
 from hardplus._formats.libraries.table import FORMATS
 from hardplus._support.wording import printable, shortened
 
+_MODEL_KEYS = ("visible", "hidden", "activation", "max_weight", "dtype")
+_PROOF_KEYS = ("error_bound", "margin", "scale", "steps")
+_FILE_KEYS = ("path", "format", "lost", "dropped_offset", "error_bound_without_offset", "notes", "warnings")
 _FORMATS_HELP = "\n  ".join(
     ["\b\nFormats, which every command reads as MODEL:"]
     + [f"{row.name:<12} {row.endings[0]:<15} {row.summary}" for row in FORMATS.values()]
@@ -31,7 +34,7 @@ _FORMATS_HELP = "\n  ".join(
 )
 @click.option("--dtype", metavar="float64|float32|float16", help="Round to this type, and store it.")
 @click.option("--bits", type=int, metavar="B", help="Round each tensor to signed fixed point of B bits.")
-@click.option("--format", metavar="NAME", help="The format of OUT.  [default: by its name]")
+@click.option("--format", metavar="NAME", help="The format of OUT, not of MODEL.  [default: by its name]")
 @click.option("--from", "source_format", metavar="NAME", help="The format of MODEL.  [default: by its content]")
 @click.option(
     "--visible",
@@ -62,30 +65,11 @@ def convert_command(model: str, output: str, as_json: bool, **options: Any) -> N
     """
     with progress_bar("Converting"):
         result = hardplus.convert(model, output=output, **options)
-    converted = result.model
-    fields = {
-        "visible": converted.visible,
-        "hidden": converted.hidden,
-        "activation": converted.activation,
-        "max_weight": converted.max_weight,
-        "dtype": converted.dtype,
-        "error_bound": result.error_bound,
-        "margin": result.margin,
-        "scale": result.scale,
-        "steps": result.steps,
-        "path": output,
-        "format": result.format,
-        "lost": result.lost,
-        "dropped_offset": result.dropped_offset,
-        "error_bound_without_offset": result.error_bound_without_offset,
-        "notes": result.notes,
-        "warnings": result.warnings,
-    }
     kept = shortened(result.margin, upward=False)
     losses = {"offset": f"the offset {result.dropped_offset!r} (it moves ln Z, and no probability)"}
     summary = {
-        **model_rows(converted),
-        "numbers": converted.dtype,
+        **model_rows(result.model),
+        "numbers": result.dtype,
         "steps": result.steps and ", ".join(f"{name} {step:g}" for name, step in result.steps.items()),
         "scaled by": f"{result.scale:g}" if result.scale != 1 else None,
         "proven error": shortened(result.error_bound, upward=True),
@@ -94,7 +78,7 @@ def convert_command(model: str, output: str, as_json: bool, **options: Any) -> N
         "lost": ", ".join(map(losses.get, result.lost, result.lost)) or None,
         "written to": f"{output}, as {result.format}",
     }
-    print_result(as_json, fields, summary)
+    print_result(as_json, {key: getattr(result, key) for key in _MODEL_KEYS + _PROOF_KEYS + _FILE_KEYS}, summary)
     for note in () if as_json else result.notes:
         if note not in result.warnings:
             click.echo(f"note: {printable(note)}")

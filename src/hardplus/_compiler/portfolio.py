@@ -20,19 +20,25 @@ from hardplus._fitting.options import CompileOptions
 from hardplus._fitting.whole import MAX_VARIABLES, most_variables, whole_fits
 from hardplus._model import RBM
 from hardplus._prover.verifying import by_certificate, decide
-from hardplus._support.budget import Budget
+from hardplus._support.budget import PATIENCE, Budget
 
 METHODS = ("auto", "construct", "fit", "paper")
 
 _EPS_RETRIES = 5
 _SMALLER_WEIGHTS = "State it with more variables and smaller coefficients, such as one for each carry"
 _NO_SCORE = (math.inf, math.inf, math.inf)
+_DEFAULT_WORK = 3.0
 # What the fits of a large target's parts get at first.
 _PART_WORK, _PART_PATIENCE = 0.5, 4
 # How many times the spare work a plan may take that is only a fallback.
 _FALLBACK_FACTOR = 20
 # The ratio between the limits on weights that are tried in turn.
 _LIMIT_RATIO = 4
+
+
+def default_budget() -> Budget:
+    """Return what a search gets without a time limit."""
+    return Budget(_DEFAULT_WORK, patience=PATIENCE)
 
 
 def _relaxation_if_known(model: RBM) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from hardplus._support.wording import listed, printable
 
 _VOID = ("img", "meta")
+_MOST_ROWS, _MOST_BITS = 20, 256
 # Notebooks centre a cell's text and push it to the right, unless told otherwise.
 _CELL = "text-align:left;vertical-align:top;padding-right:1em"
 
@@ -39,9 +40,6 @@ def table(rows: Iterable[Iterable[Content]], heads: Iterable[str] = (), **attrib
 
     heading = tag("thead", row("th", heads)) if heads else None
     return tag("table", heading, tag("tbody", *(row("td", cells) for cells in rows)), **attributes)
-
-
-_MOST_ROWS, _MOST_BITS = 20, 256
 
 
 class Displayed:
