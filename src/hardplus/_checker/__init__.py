@@ -2,14 +2,18 @@
 
 Read it in this order:
 
-    intervals      exact rationals, and Arb for exp and log
-    bounds         what a proof establishes
-    verdict        from those bounds to "proved"
-    evaluation     g and f at given states
-    enumeration    proof by visiting every state
-    decomposition  proof by writing g as one stand-in for each part of the target, plus a remainder
-    remainder, levels, leaves    its rules
-    rewriting      targets that mean the same
-    refutation     from a state, or a set of states, to "refuted"
-    matching, chains             proofs that go through another model
+    intervals        exact rationals, and Arb for exp and log
+    bounds           what a proof establishes
+    verdict          from those bounds to "proved"
+    evaluation       g and f at given states
+    enumeration      proof by visiting every state
+    decomposition    proof by writing g as one stand-in for each part of the target, plus a remainder
+    remainder, levels, leaves, one_hot    its rules
+    rewriting        targets that mean the same
+    refutation       from a state, or a set of states, to "refuted"
+
+That is all for a compiled model. The rest serves two further questions:
+
+    matching, chains              models that are converted from another, or checked against one
+    auxiliary, ground_states      models for hardware
 """

@@ -15,6 +15,7 @@ from hardplus._core.terms import Equation, Term
 def refute_by_state(statement: Statement, state: Bits) -> Verdict | None:
     target, size = statement.claimed_target, exact(statement.claim.size)
     check_operands(statement.model, target)
+    require(statement.claim.kind != "ground state", "a ground state has checks of its own")
     wanted = exact_target(target, state)
     value = exact_model(statement.model)(state) + Interval.between(-statement.rounding, statement.rounding)
     if statement.claim.kind == "margin":
@@ -40,7 +41,7 @@ def refute_by_neighbours(statement: Statement, place: int, cube: Cube) -> Verdic
     Either the term at `place` forbids the cube, or it is an equation that any change of the cube's one variable breaks.
     So changing those k variables maps at most 2^k - 1 allowed states to each forbidden one, at a bounded loss of g.
     """
-    model, target = statement.model, statement.target
+    model, target = statement.model, statement.claimed_target
     check_operands(model, target)
     cubes = Cubes(np.array(cube, dtype=np.int64), np.array([0, len(cube)]))
     require(statement.claim.kind == "eps" and cube and cubes.are_well_formed(model.visible), "the cube does not fit")

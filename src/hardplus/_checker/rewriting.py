@@ -1,28 +1,57 @@
 """Rewrites a target, step by step, into one that means the same and is easier to prove."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol, TypeVar
 
+import numpy as np
+
 from hardplus._checker.bounds import InvalidStepError, require
-from hardplus._checker.intervals import NOTHING, exact, exact_array
+from hardplus._checker.intervals import NOTHING, exact, exact_array, float_above
 from hardplus._checker.remainder import Remainder
 from hardplus._core.arrays import numbered_states
-from hardplus._core.cubes import as_signs
+from hardplus._core.cubes import Renumbering, as_signs
 from hardplus._core.graph import FactorGraph, places_in
-from hardplus._core.terms import Equation, LevelTerm, Term
+from hardplus._core.terms import Equation, LevelTerm, ModelTerm, Term
 
 # Up to so many variables, the range of a level is found by visiting the states.
 _MAX_VISITED_SCOPE = 12
+_MAX_VARIABLES = 1 << 26
 _Term = TypeVar("_Term", bound=Term)
 
 
 class System:
-    """The terms so far. Their allowed states are those of the target, and f is the same there."""
+    """The terms so far. Each allowed state of the target has exactly one allowed extension here, with the same f."""
 
     def __init__(self, target: FactorGraph) -> None:
-        self.terms, self.visible = list(target.terms), target.visible
+        self.terms, self.rounding = list(target.terms), exact(target.rounding)
+        self._source, self._auxiliary, self._highest = target.visible, set[int](), target.visible
+
+    def is_declared(self, variable: int) -> bool:
+        return 0 < variable <= self._source or variable in self._auxiliary
+
+    def declare(self, variables: Sequence[int]) -> None:
+        for variable in variables:
+            require(
+                self._source < variable < _MAX_VARIABLES and variable not in self._auxiliary, "a variable is not new"
+            )
+            self._auxiliary.add(variable)
+            self._highest = max(self._highest, variable)
+
+    def retire(self, variable: int) -> None:
+        require(variable in self._auxiliary, "only an auxiliary variable can be dropped")
+        self._auxiliary.remove(variable)
+
+    def renumbering(self, changes: Mapping[int, int]) -> Renumbering:
+        numbers = np.arange(self._highest + 1)
+        numbers[list(changes)] = list(changes.values())
+        return numbers.__getitem__
+
+    def as_graph(self) -> FactorGraph:
+        visible = self._source + len(self._auxiliary)
+        require(max(self._auxiliary, default=0) <= visible, "the auxiliary variables do not follow the target's")
+        return FactorGraph(visible, tuple(self.terms), float_above(self.rounding))
 
     def term(self, place: int, kind: type[_Term]) -> _Term:
         if not 0 <= place < len(self.terms) or not isinstance(term := self.terms[place], kind):
@@ -30,7 +59,9 @@ class System:
         return term
 
     def check_terms(self, terms: Iterable[Term]) -> None:
-        require(all(term.is_well_formed(self.visible) for term in terms), "a new term is not well formed")
+        for term in terms:
+            is_valid = term.is_well_formed(self._highest) and all(map(self.is_declared, term.scope))
+            require(is_valid and not isinstance(term, ModelTerm), "a new term is not well formed")
 
 
 class Rewrite(Protocol):
@@ -38,11 +69,15 @@ class Rewrite(Protocol):
 
 
 def rewritten(target: FactorGraph, rewrites: Sequence[Rewrite]) -> FactorGraph:
+    if not rewrites:
+        return target
     require(target.is_well_formed, "the target is not well formed")
     system = System(target)
-    for rewrite in rewrites:
-        rewrite.apply(system)
-    return FactorGraph(system.visible, tuple(system.terms), target.rounding, target.free) if rewrites else target
+    with np.errstate(all="ignore"):
+        for rewrite in rewrites:
+            rewrite.apply(system)
+    # The don't-cares are dropped, which only makes a margin harder to prove.
+    return system.as_graph()
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from hardplus._checker.bounds import Bounds, InvalidStepError, Proof, replay
+from hardplus._checker.bounds import Bounds, InvalidStepError, Proof, replay, require
 from hardplus._checker.evaluation import exact_target
 from hardplus._checker.intervals import NOTHING, ZERO, Interval, exact, float_above, float_below, log, probability
 from hardplus._checker.rewriting import Rewrite, rewritten
@@ -27,6 +27,7 @@ class Verdict:
     conditional: bool = False
     counterexample: tuple[int, ...] | None = None
     least_error: float | None = None
+    gap: float | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Statement:
     claim: Claim
     # How far g may be from that of the user's model, where reading its file took rounding.
     rounding: float = 0.0
+    # They define the model's auxiliary units, if it has any. The claim is then about the extended target.
     rewrites: Sequence[Rewrite] = ()
 
     @cached_property
@@ -45,6 +47,7 @@ class Statement:
         """A margin is only about which states are allowed. Only a margin leaves the don't-care states free."""
         target = rewritten(self.target, self.rewrites)
         if self.claim.kind == "margin":
+            require(target.visible == self.target.visible, "a margin leaves no room for auxiliary variables")
             return replace(target, terms=tuple(term.times(0.0) for term in target.terms))
         return target if target.free is None else replace(target, free=None)
 
@@ -52,11 +55,12 @@ class Statement:
 def check(statement: Statement, proof: Proof, witness: Bits | None = None) -> Verdict:
     """Decide a statement. `witness` is a state that may show that the target allows one."""
     try:
+        require(statement.claim.kind != "ground state", "a ground state has checks of its own")
         target = statement.claimed_target
         bounds = replay(proof, statement.model, target).plus(Interval.between(-statement.rounding, statement.rounding))
         if statement.claim.kind == "margin":
             return _judge_margin(bounds, statement.claim, proof.method)
-        is_witnessed = witness is not None and exact_target(target, witness) is not None
+        is_witnessed = witness is not None and exact_target(statement.target, witness) is not None
     except InvalidStepError as error:
         return Verdict("unknown", f"{proof.method} is of no use: {error}")
     return _judge_values(bounds, statement, proof.method, is_witnessed=is_witnessed)

@@ -38,6 +38,7 @@ class Verification(Verdict, Displayed):
         conditional: whether `error_bound` assumes that some state is allowed.
         counterexample: a state of the model that breaks the claim. None if only the forbidden mass is too large.
         least_error: if refuted, the error, the forbidden probability or the shortfall of the margin is at least this.
+        gap: for a ground state, how far below the greatest g every forbidden state lies, at least.
         warnings: where the model or the target may not have been read, or matched with the other, as it was meant.
     """
 
