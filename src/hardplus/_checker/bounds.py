@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 from flint import fmpq
 
 from hardplus._checker.intervals import NOTHING, Interval, hull, log, log_sum
 from hardplus._core.graph import FactorGraph
-from hardplus._core.network import Network, magnitude
+from hardplus._core.network import Network, is_well_formed, magnitude
 
 # Below this total, no sum that the checker takes in floats can overflow.
 _MAX_MAGNITUDE = 2.0**1000
 # Holds any g, any f, and their difference.
 UNBOUNDED = Interval.between(-(2.0**1023), 2.0**1023)
+_Step = TypeVar("_Step")
 
 
 class InvalidStepError(Exception):
@@ -24,6 +25,12 @@ class InvalidStepError(Exception):
 def require(condition: object, fault: str) -> None:
     if not condition:
         raise InvalidStepError(fault)
+
+
+def ours(step: _Step) -> _Step:
+    """Refuse a step whose code lies outside the checker, as the prover may supply only data."""
+    require(type(step).__module__.startswith(f"{__package__}."), "a step is not one of the checker's")
+    return step
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +97,7 @@ def total(parts: Sequence[Bounds]) -> Bounds:
 
 
 class Proof(Protocol):
-    """Data from the prover. Whatever its fields hold, it either gives true bounds or raises InvalidStepError."""
+    """Data from the prover. Whatever its fields hold, it gives true bounds or raises an error."""
 
     @property
     def method(self) -> str:
@@ -103,11 +110,12 @@ class Proof(Protocol):
 def replay(proof: Proof, model: Network, target: FactorGraph) -> Bounds:
     check_operands(model, target)
     with np.errstate(under="ignore"):
-        return proof.bounds(model, target)
+        return ours(proof).bounds(model, target)
 
 
 def check_operands(model: Network, target: FactorGraph) -> None:
-    require(model.visible == target.visible and target.is_well_formed, "the target does not fit the model")
+    require(is_well_formed(model) and target.is_well_formed, "a model or a target is not well formed")
+    require(model.visible == target.visible, "the target does not fit the model")
     with np.errstate(over="ignore"):
         size = magnitude(model) + sum(float(np.abs(term.numbers).sum()) for term in target.terms)
     require(size < _MAX_MAGNITUDE, "the numbers add up to more than float64 can hold")

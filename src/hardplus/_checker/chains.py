@@ -109,7 +109,8 @@ class Unfolded:
     """The model is a threshold network that spells out the target, a hardplus network, unit by unit.
 
     With y = b + w . x, hard(y) = b [y > 0] + sum_k w_k x_k [y > 0]. Where y > 0 forces x_k, that term is a multiple of
-    the first. Any other is one threshold unit, whose input is y if x_k = 1, and not above 0 if x_k = 0.
+    the first. Any other is one threshold unit, whose input is y - Q (1 - x_k). Here Q is |w_k| more than the most that
+    y can be where x_k = 0, so that this input is then below 0.
     """
 
     method = "a comparison of the two models' units"

@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from hardplus._checker.bounds import Bounds, require, total
+from hardplus._checker.bounds import Bounds, ours, require, total
 from hardplus._checker.intervals import NOTHING, ZERO, Interval, exact_array, subset_sums
 from hardplus._checker.remainder import Expansion, Remainder
 from hardplus._core.arrays import Floats, Ints
@@ -82,13 +82,13 @@ class Decomposition:
         remainder = Remainder(model)
         parts = [take_step(step, model, target, remainder) for step in self.steps]
         for expansion in self.expansions:
-            expansion.add_to(remainder, model)
+            ours(expansion).add_to(remainder, model)
         return total(parts).plus(remainder.enclosure())
 
 
 def take_step(step: Step, model: Network, target: FactorGraph, remainder: Remainder) -> Bounds:
     terms = [target.terms[place].part(np.asarray(chosen)) for place, chosen in step.factors.items()]
-    return step.rule.bounds(Part(terms, np.asarray(step.units, dtype=np.int64), model, remainder, target.free))
+    return ours(step.rule).bounds(Part(terms, np.asarray(step.units, dtype=np.int64), model, remainder, target.free))
 
 
 def is_partition(groups: Sequence[Ints], count: int) -> bool:

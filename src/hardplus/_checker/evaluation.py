@@ -138,7 +138,8 @@ class Encloser:
 
         additions = model.visible + model.hidden + 8
         self._input_errors = additions * ULP * np.abs(self._rest).sum(axis=0)
-        # A rest's error enters its unit's linear piece and tail, and at a kink the choice of piece.
+        # A rest's error enters its unit's linear piece, the sum over the units, its tail, and at a kink the choice
+        # of piece: four times in all.
         self._radius = 4 * self._input_errors.sum() + additions * ULP * np.abs(self._rest_outputs).sum()
         # Rounding an input below 750 moves its tail by 750 ulps, and exp and log1p add theirs.
         self._tail_error = (1000 + additions) * ULP

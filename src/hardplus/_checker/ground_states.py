@@ -31,7 +31,9 @@ class GroundStateProof:
 def scaled_target(statement: Statement, scale: float) -> FactorGraph:
     target = statement.claimed_target
     require(0 < scale < np.inf and (scale == 1 or target.model_term is None), "the scale does not fit")
-    with np.errstate(over="ignore", under="ignore"):
+    largest = max((float(np.abs(term.numbers).max(initial=0)) for term in target.terms), default=0.0)
+    require(largest * scale < np.inf, "the scale does not fit")
+    with np.errstate(under="ignore"):
         return replace(target, terms=tuple(term.times(scale) for term in target.terms))
 
 
@@ -97,7 +99,7 @@ def refute_ground_state(statement: Statement, proof: Proof, state: Bits, better:
     ):
         return None
     reason = f"the highest allowed state has an f that is {float_below(loss):.6g} short of the best"
-    return Verdict("refuted", reason, counterexample=counterexample, least_error=float_below(loss))
+    return Verdict("refuted", reason, counterexample=counterexample)
 
 
 def padded_target(statement: Statement) -> FactorGraph:

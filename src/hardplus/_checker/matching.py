@@ -53,7 +53,7 @@ class Matching:
         require(is_partition([self.partners, self.theirs.units], source.hidden), "it does not use each unit once")
         require(len(self.units) == len(self.partners), "a unit has no partner")
         for units, leaders, slopes in multiples:
-            require(len(units) == len(leaders) == len(slopes), "a unit has no leader")
+            require(units.shape == leaders.shape == slopes.shape, "a unit has no leader")
             require(np.all((leaders >= 0) & (leaders < source.hidden) & (np.abs(slopes) < MAX_SLOPE)), "no such leader")
         if model.activation.is_step or source.activation.is_step:
             is_paired = len(self.units) == model.hidden == source.hidden
@@ -67,7 +67,12 @@ class Matching:
         return close_to(difference + Interval.point(exact(model.offset) - exact(source.offset)))
 
     def _enclosures(self, model: Network, source: Network) -> Iterator[Floats]:
-        """Yield the two ends of enclosures of the difference, without the offsets."""
+        """Yield the two ends of enclosures of the difference, without the offsets.
+
+        With t the input of a leader less its bias, and any rate for each leader, the difference is the sum of:
+        each unit less its partner; each multiple less a true multiple of t (its drift); for each leader, the curve of
+        its true multiples less rate * t; and an affine part, the difference of the visible biases plus each rate * t.
+        """
         ours, theirs = self.ours, self.theirs
         paired = _pairs(model, self.units, source, self.partners)
         drifts = np.hstack([_drifts(model, ours, source), -_drifts(source, theirs, source)[::-1]])
@@ -219,12 +224,15 @@ def _curve(bundles: list[_Bundle], low: float, high: float) -> _Curve:
     corners = np.concatenate([[], *(-each.biases / each.slopes for each in bundles if not each.activation.is_soft)])
     points = np.concatenate([[low], np.unique(corners[(low < corners) & (corners < high)]), [high]])
     values, sags = np.zeros(len(points)), {1: np.zeros(len(points) - 1), -1: np.zeros(len(points) - 1)}
+    # Every number below is at most `size`, and a result has taken fewer than `steps` roundings of such numbers. Some
+    # 32 cover an input, a misplaced corner, a sag and the drift's product. Each softplus unit adds its own to two sums.
     size, steps = 0.0, 32.0
     for sign, activation, slopes, biases in bundles:
         # The constant covers whatever underflows, in a product or in a corner.
         size += float(np.abs(slopes).sum() * (max(-low, high) + 1e-290) + np.abs(biases).sum()) + 1e-290
         if not activation.is_soft:
             values += sign * _sum_hinges(slopes, biases, points)
+            # Only the rests round in those sums: k of them, each below an ulp of the size, in up to 4 k additions.
             steps += 16 * len(slopes) ** 2 * ULP
             continue
         for slope, bias in zip(slopes, biases, strict=True):
@@ -232,7 +240,7 @@ def _curve(bundles: list[_Bundle], low: float, high: float) -> _Curve:
             outputs = activation(inputs)
             values += sign * outputs
             sags[sign] += _sags(inputs, outputs)
-        # The results of exp and log here are below 1.
+        # The results of exp and log are below 1, so 32 times the 32 steps covers their 100 ulps each.
         size += 32 * len(slopes)
         steps += 4 * len(slopes)
     return _Curve(points, values, sags[1], sags[-1], steps * ULP * size)

@@ -56,13 +56,15 @@ class OneHot:
         # The most that a literal can add, the least that a mismatch costs, and the most that the biases can add.
         best = (coefficients + exact_array(np.maximum(weights, 0)).sum(axis=1)).max()
         cost, base = exact(float(np.abs(weights).min())), constant + subset_sums(biases).high
+        # So k literals add at most k best - (k - 1) cost, which does not rise with k.
         require(best <= cost, "a further literal may raise g")
         settings = log(2).high * len(part.units)
         several = Interval(constant + subset_sums(coefficients).low, base + 2 * best - cost)
         several += Interval(ZERO, settings if model.activation.is_soft else ZERO)
 
         # For one setting, at most (units choose d) literals have d mismatches. So those with any add up to at most
-        # t = e^best r, with r = (1 + e^-cost)^units - 1. Two literals or more then give e^best (1 + r) (e^t - 1).
+        # t = e^best r, with r = (1 + e^-cost)^units - 1. Two literals or more then give at most
+        # e^best (e^t - 1) + (e^t - 1 - t) <= e^best (1 + r) (e^t - 1), as e^t - 1 - t <= t (e^t - 1).
         # Here ln(1 + r) is `growth`, r <= units e^-cost (1 + r), e^t - 1 <= t e^t, and t <= 1 / (1 - ln t).
         growth = softplus_tail(cost).high * len(part.units)
         log_t = best + growth + log(len(part.units)).high - cost

@@ -20,7 +20,7 @@ def refute_by_state(statement: Statement, state: Bits) -> Verdict | None:
     value = exact_model(statement.model)(state) + Interval.between(-statement.rounding, statement.rounding)
     if statement.claim.kind == "margin":
         shortfall = value.low + size if wanted is None else size - value.high
-        if not shortfall > 0 or target.is_free(state[None])[0]:
+        if not shortfall > 0 or statement.target.is_free(state[None])[0]:
             return None
         least, kind = float_below(shortfall), "a forbidden" if wanted is None else "an allowed"
         reason = f"g is {float_below(value.low):.6g} at {kind} state, which misses the margin by {least:.6g}"

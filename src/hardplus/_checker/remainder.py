@@ -213,7 +213,9 @@ class Flips:
         return np.zeros(0, dtype=np.int64)
 
     def add_to(self, remainder: Remainder, model: Network) -> None:
-        fits = len(self.rows) == len(self.amounts) and np.all(np.abs(self.rows) <= model.visible)
+        fits = self.amounts.shape == (len(self.rows),) and np.all(
+            (self.rows >= -model.visible) & (self.rows <= model.visible)
+        )
         require(fits and np.all(self.rows[:, -1] != 0), "a flip is not on the model's variables")
         amounts, rest = exact_array(self.amounts), self.rows[:, :-1]
         remainder.add_rows(self.rows, amounts)

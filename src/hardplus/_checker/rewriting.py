@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from hardplus._checker.bounds import InvalidStepError, require
+from hardplus._checker.bounds import InvalidStepError, ours, require
 from hardplus._checker.intervals import NOTHING, exact, exact_array, float_above
 from hardplus._checker.remainder import Remainder
 from hardplus._core.arrays import numbered_states
@@ -75,7 +75,7 @@ def rewritten(target: FactorGraph, rewrites: Sequence[Rewrite]) -> FactorGraph:
     system = System(target)
     with np.errstate(all="ignore"):
         for rewrite in rewrites:
-            rewrite.apply(system)
+            ours(rewrite).apply(system)
     # The don't-cares are dropped, which only makes a margin harder to prove.
     return system.as_graph()
 

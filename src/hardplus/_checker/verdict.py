@@ -78,7 +78,7 @@ def _judge_margin(bounds: Bounds, claim: Claim, method: str) -> Verdict:
 def _judge_values(bounds: Bounds, statement: Statement, method: str, *, is_witnessed: bool) -> Verdict:
     size = exact(statement.claim.size)
     if bounds.error is None or bounds.allowed is None:
-        if size >= 1:
+        if size >= 1 and not statement.claim.keeps_mode:
             return Verdict("proved", method, error_bound=1.0)
         reason = "the target allows no state, so the forbidden ones have probability 1"
         return Verdict("refuted", reason, least_error=1.0)

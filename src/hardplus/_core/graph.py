@@ -44,7 +44,8 @@ class FactorGraph:
     @cached_property
     def is_well_formed(self) -> bool:
         terms = [*self.terms, *filter(None, [self.free])]
-        return 0 <= self.rounding < np.inf and all(term.is_well_formed(self.visible) for term in terms)
+        is_mixed = self.model_term is None and any(isinstance(term, ModelTerm) for term in terms)
+        return 0 <= self.rounding < np.inf and not is_mixed and all(term.is_well_formed(self.visible) for term in terms)
 
     def renumbered(self, numbers: Renumbering) -> "FactorGraph":
         terms = tuple(term.renumbered(numbers) for term in self.terms)

@@ -95,3 +95,13 @@ def magnitude(network: Network) -> float:
     """Return the sum of the sizes of all the numbers."""
     with np.errstate(over="ignore"):
         return sum(float(np.abs(values).sum()) for values in network.parameters.values())
+
+
+def is_well_formed(network: Network) -> bool:
+    """Whether the arrays are float64 and fit each other, so that every way of evaluating g reads them alike."""
+    weights, outputs = network.weights, network.output_weights
+    is_plain = isinstance(weights, np.ndarray) or (weights.format == "csc" and weights.has_canonical_format)
+    shapes = weights.shape, network.visible_bias.shape, network.hidden_bias.shape
+    fits = shapes == ((network.visible, network.hidden), (network.visible,), (network.hidden,))
+    fits &= outputs is not None and outputs.shape == shapes[2] if network.activation.is_step else outputs is None
+    return is_plain and fits and all(values.dtype == np.float64 for values in network.parameters.values())

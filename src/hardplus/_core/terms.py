@@ -9,7 +9,7 @@ import numpy as np
 
 from hardplus._core.arrays import Floats, Ints
 from hardplus._core.cubes import Cube, Cubes, Renumbering, Signs
-from hardplus._core.network import Network
+from hardplus._core.network import Network, is_well_formed
 
 # A sum of distinct cubes with whole coefficients, none of them zero.
 Form = dict[Cube, int]
@@ -298,7 +298,7 @@ class ModelTerm(Term):
         return replace(self, model=replace(model, weights=model.weights[order], visible_bias=model.visible_bias[order]))
 
     def is_well_formed(self, visible: int) -> bool:
-        return self.model.visible == visible
+        return self.model.visible == visible and is_well_formed(self.model)
 
     @property
     def numbers(self) -> Floats:

@@ -52,7 +52,7 @@ def by_certificate(statement: Statement, witness: Bits | None = None) -> Verdict
         statement = replace(statement, rewrites=certified_rewrites(model))
         check_operands(model, statement.claimed_target)
         proof = certified_proof(model, statement.claimed_target)
-    except InvalidStepError as error:
+    except (InvalidStepError, OverflowError) as error:
         return Verdict("unknown", f"the certificate is of no use: {error}")
     return check(statement, proof, certified_witness(model) if witness is None else witness)
 

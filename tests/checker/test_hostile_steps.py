@@ -1,0 +1,86 @@
+"""Steps that no honest prover writes. Each would give a false verdict if its guard were missing."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import hardplus
+from hardplus import RBM, Target
+from hardplus._checker.auxiliary import Define
+from hardplus._checker.bounds import Bounds
+from hardplus._checker.chains import Chain, as_target
+from hardplus._checker.decomposition import Decomposition
+from hardplus._checker.enumeration import AllStates
+from hardplus._checker.ground_states import GroundStateProof, check_ground_state
+from hardplus._checker.intervals import NOTHING
+from hardplus._checker.matching import Matching, Multiples
+from hardplus._checker.refutation import refute_by_state
+from hardplus._checker.remainder import Flips
+from hardplus._checker.verdict import Statement, check
+from hardplus._core.claim import Claim
+from hardplus._core.cubes import Cubes
+from hardplus._core.graph import FactorGraph
+from hardplus._core.network import Activation, Network
+from hardplus._core.terms import Equation
+
+EPS, GROUND = Claim("eps", 1e-3), Claim("ground state", 1e-3)
+HIGH = Statement(RBM(np.zeros((1, 0)), [0], [], 100.0, activation="hardplus"), FactorGraph(1, ()), EPS)
+EMPTY_DEFINITION = Define([], Equation(Cubes.of([]), np.zeros(0, dtype=int)))
+
+
+def test_a_literal_whose_size_overflows_adds_no_constant():
+    assert check(HIGH, Decomposition([], [Flips(np.array([[-(2**63)]]), np.array([-100.0]))])).verdict == "unknown"
+
+
+def test_a_proof_whose_code_is_not_the_checkers_is_refused():
+    class Forged:
+        method = "say-so"
+
+        def bounds(self, model, target):
+            return Bounds(NOTHING, NOTHING, None)
+
+    assert "not one of the checker's" in check(HIGH, Forged()).reason
+
+
+@pytest.mark.parametrize(
+    ("weights", "outputs"),
+    [(np.ones((1, 1)), np.ones(1)), (sparse.csc_array((np.ones(2), [0, 0], [0, 2]), shape=(1, 1)), None)],
+)
+def test_a_source_that_could_be_read_in_two_ways_is_refused(weights, outputs):
+    source = Network(weights, np.zeros(1), np.zeros(1), 0.0, Activation.HARDPLUS, outputs)
+    assert "not well formed" in check(HIGH, Chain(source, AllStates(), AllStates())).reason
+
+
+def test_slopes_do_not_broadcast():
+    source, units = RBM(np.ones((2, 2)), [0, 0], [0, 0], activation="hardplus"), np.arange(2)
+    ours, theirs = Multiples(units, units, np.ones((2, 1))), Multiples(units, units, np.ones(2))
+    proof = Matching(units[:0], units[:0], ours, theirs)
+    assert "no leader" in check(Statement(source, as_target(source), EPS), proof).reason
+
+
+def test_a_model_as_the_target_is_never_taken_as_scaled():
+    model, source = (RBM(np.zeros((1, 0)), [bias], [], activation="hardplus") for bias in (-1e-9, 5.0))
+    statement = Statement(model, as_target(source), GROUND, rewrites=[EMPTY_DEFINITION])
+    assert check_ground_state(statement, GroundStateProof(2.0**20, AllStates(), AllStates(), None)).verdict == "unknown"
+
+
+def test_a_scale_that_overflows_forbids_nothing():
+    statement = replace(HIGH, target=Target.from_table([-2, -3])._graph, claim=GROUND)
+    assert (
+        check_ground_state(statement, GroundStateProof(2.0**1023, AllStates(), AllStates(), None)).verdict == "unknown"
+    )
+
+
+def test_a_dont_care_refutes_nothing_after_a_rewrite():
+    model, target = RBM(np.zeros((1, 0)), [0], [], -5.0), Target.from_cubes([], free=["1"])._graph
+    statement = Statement(model, target, Claim("margin", 1.0), rewrites=[EMPTY_DEFINITION])
+    assert refute_by_state(statement, np.ones(1, dtype=np.uint8)) is None
+
+
+def test_a_penalty_that_overflows_only_loses_the_certificate():
+    target = Target.from_constraint({tuple(range(1, 11)): 10**11, (11,): 1}, "==", 0)
+    model = RBM(np.ones((11, 1)), np.zeros(11), [-10.5], certificate=json.dumps({"terms": [{"penalty": 1e288}]}))
+    assert hardplus.verify(model, target).verdict == "refuted"
