@@ -89,3 +89,11 @@ def test_a_bad_target_is_refused_with_its_cause(build, cause):
 
 def test_every_public_name_resolves():
     assert all(getattr(hardplus, name).__name__ == name for name in hardplus.__all__)
+
+
+@pytest.mark.parametrize(
+    ("names", "count"),
+    [(["a", "_aux1", "_aux2"], 2), (["_aux1", "b", "_aux1_"], 1), (["a", "b", "_aux2"], 0), (["_aux1", "b", "c"], 0)],
+)
+def test_the_last_names_tell_which_units_are_auxiliary(names, count):
+    assert RBM(np.zeros((3, 1)), np.zeros(3), [0], names=names).auxiliary == count

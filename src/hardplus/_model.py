@@ -17,7 +17,7 @@ from hardplus._core.errors import InputError, LimitError
 from hardplus._core.network import Activation, Network
 from hardplus._support.arguments import as_floats, as_states, check_choice, indices_fit
 from hardplus._support.display import Displayed
-from hardplus._support.names import default_names
+from hardplus._support.names import count_auxiliary, default_names
 from hardplus._support.numerics import split_fully
 
 ACTIVATIONS = tuple(map(str, Activation))
@@ -111,6 +111,11 @@ class RBM(Network, Displayed):
         """The largest absolute entry of `weights`."""
         entries = self.weight_entries
         return float(max(entries.max(initial=0.0), -entries.min(initial=0.0)))
+
+    @property
+    def auxiliary(self) -> int:
+        """How many of the last visible units the compiler added to its target's: those named _aux1, _aux2, ..."""
+        return count_auxiliary(self.names)
 
     def dense_weights(self) -> Floats:
         """Return the weights as a read-only array, shape (visible, hidden).

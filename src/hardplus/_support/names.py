@@ -79,6 +79,24 @@ def default_names(visible: int) -> tuple[str, ...]:
     return tuple(f"x{number}" for number in range(1, visible + 1))
 
 
+def with_auxiliary(names: Sequence[str], count: int) -> tuple[str, ...]:
+    """Append the names of so many auxiliary units. Those tell them apart in any format that keeps names."""
+    taken, added = set(names), []
+    for number in range(1, count + 1):
+        name = f"_aux{number}"
+        while name in taken:
+            name += "_"
+        added.append(name)
+    return (*names, *added)
+
+
+def count_auxiliary(names: Sequence[str]) -> int:
+    """Return how many of the last names `with_auxiliary` has added."""
+    last = re.fullmatch(r"_aux([1-9][0-9]{0,8})_*", names[-1]) if names else None
+    count = int(last[1]) if last else 0
+    return count if 0 < count <= len(names) and with_auxiliary(names[:-count], count) == tuple(names) else 0
+
+
 def natural_order(name: str) -> list[str | int]:
     """A key that sorts x2 before x10."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,18})", name))]
