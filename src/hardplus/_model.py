@@ -1,18 +1,20 @@
-"""The model that users hold: checked numbers, with names and a certificate."""
+"""The model that users hold: checked numbers, with names, a certificate and the target that they are for."""
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from hardplus._core.arrays import Bits, Floats, read_only
+from hardplus._core.claim import Claim
 from hardplus._core.errors import InputError, LimitError
 from hardplus._core.network import Activation, Network
 from hardplus._support.arguments import as_floats, as_states, check_choice, indices_fit
@@ -20,11 +22,22 @@ from hardplus._support.display import Displayed
 from hardplus._support.names import count_auxiliary, default_names
 from hardplus._support.numerics import split_fully
 
+if TYPE_CHECKING:
+    from hardplus._targets.target import Target
+
 ACTIVATIONS = tuple(map(str, Activation))
 DType = Literal["float64", "float32", "float16"]
 DTYPES = get_args(DType)
 
 _CHUNK_ENTRIES = 1 << 20
+
+
+class Carried(NamedTuple):
+    """What a model says that it is for. Like a certificate, it is believed only as far as the checker proves it."""
+
+    target: Target | None = None
+    # None where nothing was proved, as of a best effort.
+    claim: Claim | None = None
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -53,8 +66,9 @@ class RBM(Network, Displayed):
 
     names: tuple[str, ...]
     certificate: str | None
-    # Not handed on by dataclasses.replace, whose new numbers it may not hold.
+    # Not handed on by dataclasses.replace, whose new numbers they may not fit.
     dtype: DType = field(init=False)
+    _carried: Carried = field(init=False, default=Carried())
 
     def __init__(
         self,
@@ -107,6 +121,16 @@ class RBM(Network, Displayed):
                     raise InputError(f"{name} holds numbers that {dtype} cannot store exactly; `convert` rounds them")
 
     @property
+    def target(self) -> Target | None:
+        """The target that the model was compiled from, or None if it carries none.
+
+        >>> import hardplus
+        >>> hardplus.compile("parity:3", method="construct").model.target.description
+        'an odd number of ones among 3 variables'
+        """
+        return self._carried.target
+
+    @property
     def max_weight(self) -> float:
         """The largest absolute entry of `weights`."""
         entries = self.weight_entries
@@ -152,6 +176,12 @@ class RBM(Network, Displayed):
     def __repr__(self) -> str:
         return f"RBM(visible={self.visible}, hidden={self.hidden}, activation={self.activation!r})"
 
+    def _carrying(self, carried: Carried) -> RBM:
+        """Return the same model, with this in place of what it carries."""
+        model = copy.copy(self)
+        vars(model)["_carried"] = carried
+        return model
+
     def _log_weights(self, rows: Bits, offsets: Sequence[float]) -> Floats:
         """Return g for checked rows, with the exact sum of `offsets` in place of the offset."""
         outputs = np.zeros(0) if self.output_weights is None else self.output_weights
@@ -179,6 +209,7 @@ class RBM(Network, Displayed):
             "weights": f"{self._nonzero_weights:,} not zero, the largest {self.max_weight:.6g}",
             "stored as": self.dtype + ", sparse" * sparse.issparse(self.weights),
             "names": self.names,
+            "target": self.target and self.target.description,
             "certificate": "none" if self.certificate is None else "present; verify checks it",
         }
 

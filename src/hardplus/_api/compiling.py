@@ -24,7 +24,7 @@ from hardplus._formats.atomic import check_distinct, write_atomically
 from hardplus._formats.model_file import decode_model, encode_model
 from hardplus._formats.models import check_destination
 from hardplus._formats.source import PathLike
-from hardplus._model import ACTIVATIONS, RBM
+from hardplus._model import ACTIVATIONS, RBM, Carried
 from hardplus._prover.witness import find_witness
 from hardplus._support.arguments import Seed, as_claim, as_seed, check_choice, positive, whole_number
 from hardplus._support.budget import Budget, Progress
@@ -177,6 +177,9 @@ def compile(
         except UnsatisfiableError as error:
             raise InputError(error.cause, name) from error
         sweeps = relaxation_time(result.model) if optimize == "mixing" else None
+    proved = replace(claim, keeps_mode=False) if result.verdict == "proved" else None
+    carried = Carried(loaded, proved) if loaded._rows is None else Carried()
+    result = replace(result, model=result.model._carrying(carried))
     data = _encoded(result.model)
     if output is not None:
         write_atomically(output, data)

@@ -106,8 +106,8 @@ def dense(model: RBM) -> Floats:
 
 
 def in_full(model: RBM) -> RBM:
-    fields: dict[str, Any] = vars(model) | {"weights": model.dense_weights()}
-    return RBM(**fields)
+    fields = {name: value for name, value in vars(model).items() if not name.startswith("_")}
+    return RBM(**fields | {"weights": model.dense_weights()})
 
 
 def stored(model: RBM, values: Floats) -> Floats:
