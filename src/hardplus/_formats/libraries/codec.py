@@ -106,8 +106,9 @@ def dense(model: RBM) -> Floats:
 
 
 def in_full(model: RBM) -> RBM:
-    fields = {name: value for name, value in vars(model).items() if not name.startswith("_")}
-    return RBM(**fields | {"weights": model.dense_weights()})
+    fields: dict[str, Any] = {name: value for name, value in vars(model).items() if not name.startswith("_")}
+    fields["weights"] = model.dense_weights()
+    return RBM(**fields)
 
 
 def stored(model: RBM, values: Floats) -> Floats:
