@@ -272,7 +272,7 @@ def test_a_model_is_a_target_whatever_its_name(tmp_path):
     [
         (NETWORK, {"beta": 2}, "states its log-weights outright"),
         ("a,count\n1,2\n", {"beta": 2}, "states its log-weights outright"),
-        ("h 1 0", {"beta": -1}, "beta"),
+        ("h 1 0", {"beta": -math.inf}, "beta"),
         ("h 1 0", {"beta": math.nan}, "beta"),
         ("h 1 0", {"pla_output": 0}, "PLA files only"),
     ],

@@ -6,18 +6,15 @@ import os
 import pkgutil
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import islice
+from numbers import Real
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hardplus._core.arrays import read_only
-from hardplus._core.cubes import Cubes
 from hardplus._core.errors import InputError
-from hardplus._core.terms import Cases, Clauses
 from hardplus._formats.models import is_model_suffix, read_model
 from hardplus._formats.readers.dimod_models import energy_target, from_dimod, is_dimod_object
 from hardplus._formats.readers.rows import array_target
@@ -26,8 +23,7 @@ from hardplus._formats.readers.uai import evidence_beside, read_evidence
 from hardplus._formats.source import PathLike, Source, blaming, read_source, suffix_of
 from hardplus._model import RBM
 from hardplus._support.arguments import check_choice, positive
-from hardplus._support.assignments import read_given
-from hardplus._support.wording import listed
+from hardplus._targets.restating import with_evidence
 from hardplus._targets.target import Target
 
 MAX_TARGET_BYTES = 1 << 28
@@ -40,7 +36,7 @@ class _DimodModel(Protocol):
 
 
 TargetLike = Target | RBM | PathLike | NDArray[Any] | _DimodModel
-Evidence = PathLike | Mapping[Any, int] | None
+Evidence = PathLike | Mapping[Any, Any] | None
 
 
 def load_target(
@@ -70,13 +66,13 @@ def load_target(
     if format is not None:
         format = str(format).lower().lstrip(".")
         check_choice(format := ALIASES.get(format, format), "format", FORMATS)
-    options = Options(0.0 if beta == 0 else positive(beta, "beta, unless it is 0,"), pla_output)
+    options = Options(_as_beta(beta), pla_output)
     if isinstance(source, str | os.PathLike) and not _is_name(source):
         file = _opened(source)
         with blaming(file.name):
             format = format or _by_suffix(file) or _by_content(file) or "csv"
             target = _read(file, format, options)
-            _check_heeded(options, target, format, has_costs=target._objective is not None)
+            _check_heeded(options, target, format, has_costs=target._objective.beta == options.beta)
         if format in ("uai", "lg") and evidence is None and source != "-":
             evidence = evidence_beside(source)
     else:
@@ -93,13 +89,19 @@ def read_model_file(source: Source, _: Options) -> Target:
     return Target.from_model(read_model(source))
 
 
+def _as_beta(beta: float) -> float:
+    if isinstance(beta, Real) and beta < 0:
+        return -positive(-beta, "the size of beta")
+    return 0.0 if beta == 0 else positive(beta, "beta, unless it is 0 or negative,")
+
+
 def _is_name(source: PathLike) -> bool:
     return isinstance(source, str) and ":" in source and source.partition(":")[0].lower() in NAMES
 
 
 def _from_object(source: object, options: Options) -> Target:
     if is_dimod_object(source):
-        return energy_target(from_dimod(source), options.beta)
+        return energy_target(from_dimod(source), options.beta, options.encoding)
     match source:
         case Target():
             return source
@@ -177,20 +179,9 @@ def _with_evidence(target: Target, evidence: Evidence) -> Target:
     if isinstance(evidence, Mapping) or (
         isinstance(evidence, str) and "=" in evidence and not os.path.lexists(evidence)
     ):
-        bits, origin = read_given(evidence, target.names, "the evidence", "variable"), ""
-    else:
-        file = read_source(evidence, _MAX_EVIDENCE_BYTES)
-        with blaming(file.name):
-            bits, origin = read_evidence(file, target.visible), f" from {Path(file.name).name}"
-    if not bits:
-        return target
-    if (graph := target._graph).model_term is not None:
-        raise InputError("evidence does not apply to a model as a target")
-    others, free = [(-position - 1 if bit else position + 1,) for position, bit in bits.items()], graph.free
-    if free is not None:
-        values = read_only(np.concatenate([np.full(len(others), -np.inf), free.values]))
-        free = Cases(Cubes.of([*others, *free.cubes]), values, free.default)
-    graph = replace(graph, terms=(*graph.terms, Clauses(Cubes.of(others))), free=free)
-    names = target.names
-    shown = listed([f"{names[position]}={bit}" for position, bit in bits.items()])
-    return replace(target, _graph=graph, description=f"{target.description}; evidence{origin}: {shown}")
+        return with_evidence(target, evidence)
+    file = read_source(evidence, _MAX_EVIDENCE_BYTES)
+    with blaming(file.name):
+        observed = read_evidence(file, target.visible)
+        given = {target.names[position]: bit for position, bit in observed.items()}
+    return with_evidence(target, given, f" from {Path(file.name).name}")

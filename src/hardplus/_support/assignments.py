@@ -13,33 +13,40 @@ from hardplus._support.arguments import BIT_SPELLINGS
 from hardplus._support.wording import listed, quoted
 
 # "x1=1,x4=0", or {"x1": 1, "x4": 0}. A key may also be the label, such as 0 or (2, 3), whose text is the name.
-Given = str | Mapping[Any, int] | None
+Given = str | Mapping[Any, Any] | None
 
 
 def read_given(given: Given, names: Sequence[str], option: str = "given", noun: str = "visible unit") -> dict[int, int]:
     """Return the bit that is given to each variable, by its position. `option` and `noun` word the errors."""
     bits: dict[int, int] = {}
     for position, stated in read_pairs(given, names, option, noun):
-        value = BIT_SPELLINGS.get(stated.lower(), stated) if isinstance(given, str) else stated
-        if np.ndim(value) or value not in (0, 1):
-            raise InputError(f"{option} sets {names[position]} to {value!r}, but a {noun} is 0 or 1")
-        if bits.setdefault(position, int(value)) != value:
+        value = read_bit(stated, names[position], option, noun, is_text=isinstance(given, str))
+        if bits.setdefault(position, value) != value:
             raise InputError(f"{option} sets {names[position]} to both 0 and 1")
     return bits
 
 
-def read_pairs(given: Given, names: Sequence[str], option: str, noun: str) -> Iterator[tuple[int, Any]]:
-    """Yield the position of each variable that is named, and its value as the caller stated it."""
+def read_bit(stated: Any, name: str, option: str, noun: str, *, is_text: bool) -> int:
+    value = BIT_SPELLINGS.get(stated.lower(), stated) if is_text else stated
+    if np.ndim(value) or value not in (0, 1):
+        raise InputError(f"{option} sets {name} to {value!r}, but a {noun} is 0 or 1")
+    return int(value)
+
+
+def read_pairs(
+    given: Given, names: Sequence[str], option: str, noun: str, shown: Sequence[str] | None = None
+) -> Iterator[tuple[int, Any]]:
+    """Yield the position of each name that is given, and its value as stated. A wrong name gets `shown` as a hint."""
     if given is None:
         return
     if not isinstance(given, str | Mapping):
-        raise InputError(f"{option} must be text such as 'x1=1,x4=0', or a mapping from names to bits, not {given!r}")
+        raise InputError(f"{option} must be text such as 'x1=1,x4=0', or a mapping from names to values, not {given!r}")
     positions = {normalize("NFC", name): position for position, name in enumerate(names)}
     positions |= {name: position for position, name in enumerate(names)}
     for label, value in split_pairs(given, list(positions), option) if isinstance(given, str) else given.items():
         spellings = str(label), normalize("NFC", str(_builtin(label)))
         if (name := next((each for each in spellings if each in positions), None)) is None:
-            raise InputError(f"{option} names {label!r}, which is no {noun}: {_hint(spellings[1], names)}")
+            raise InputError(f"{option} names {label!r}, which is no {noun}: {_hint(spellings[1], shown or names)}")
         yield positions[name], value
 
 

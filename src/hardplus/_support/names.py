@@ -27,6 +27,7 @@ class Variables:
             raise InputError(f"there are {len(self.numbers)} names for {visible} variables")
         self.is_closed = names is not None or visible is not None
         self._highest = int(visible or len(self.numbers))
+        self._listed: list[str] = []
 
     @property
     def visible(self) -> int:
@@ -35,6 +36,11 @@ class Variables:
     @property
     def names(self) -> list[str] | None:
         return list(self.numbers) or None
+
+    def name_of(self, number: int) -> str:
+        if len(self._listed) != len(self.numbers):
+            self._listed = list(self.numbers)
+        return self._listed[number - 1] if self.numbers else f"x{number}"
 
     def __str__(self) -> str:
         return counted(self.visible, "variable") + (f" ({listed(list(self.numbers))})" if self.numbers else "")

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hardplus._core.arrays import Bits, Floats, read_only
+from hardplus._core.arrays import Bits, Floats, Mask, read_only
 from hardplus._core.cubes import Cube, Cubes
 from hardplus._core.errors import InputError
 from hardplus._core.terms import Cases
 from hardplus._support.names import MAX_VARIABLES
 from hardplus._support.wording import counted
 from hardplus._targets.draft import Draft
-from hardplus._targets.numbers import logarithms
+from hardplus._targets.numbers import Value, logarithms
+from hardplus._targets.objective import Objective
 
 Outcome = Literal["on", "off", "free"]
 MAX_LITERALS = 50_000_000
@@ -92,9 +94,17 @@ class DistinctRows:
 
     def add_values(self, draft: Draft, values: Floats, error: float) -> None:
         """Give each distinct row its log-weight."""
-        allowed = np.isfinite(values)
+        draft.name_next(label="the listed rows")
+        draft.add_term(self._cases(allowed := np.isfinite(values), read_only(values[allowed])), error)
+
+    def add_exact(self, draft: Draft, values: Sequence[Value], costs: Objective | None) -> None:
+        """Give each distinct row its value, as in `Draft.add_exact`."""
+        allowed = np.array([value is not None for value in values])
+        draft.name_next(label="the listed rows")
+        draft.add_exact(self._cases(allowed, np.zeros(0)), list(compress(values, allowed)), costs)
+
+    def _cases(self, allowed: Mask, values: Floats) -> Cases:
         rows, width = self._rows[allowed], self._rows.shape[1]
         variables = np.arange(1, width + 1, dtype=np.int64)
         literals = np.where(rows, variables, -variables).reshape(-1)
-        cubes = Cubes(read_only(literals), read_only(width * np.arange(len(rows) + 1)))
-        draft.add_term(Cases(cubes, read_only(values[allowed]), -np.inf), error)
+        return Cases(Cubes(read_only(literals), read_only(width * np.arange(len(rows) + 1))), values, -np.inf)

@@ -11,9 +11,10 @@ import numpy as np
 from hardplus._core.arrays import Bits, Mask, states_at
 from hardplus._core.errors import LimitError
 from hardplus._core.graph import joint_scope, places_in
-from hardplus._core.terms import Term
+from hardplus._core.terms import Polynomial, Term
 from hardplus._targets.clauses import Formula
 from hardplus._targets.draft import MAX_TABLE_VARIABLES, Draft, face_in
+from hardplus._targets.labels import label_places
 from hardplus._targets.tables import Factor, by_level, factors_of, tabulate_terms, terms_of
 
 # Effort is counted, not timed, so that a file is read alike on every machine.
@@ -31,29 +32,36 @@ def project(draft: Draft, shown: Sequence[int]) -> Draft:
     """Return the draft over the shown variables, which are in rising order, or raise LimitError with the reason."""
     if len(shown) > MAX_TABLE_VARIABLES:
         raise LimitError(f"the limit is {MAX_TABLE_VARIABLES}")
-    graph, names = draft.finish(), draft.variables.names
-    kept, others = _split(graph.terms, set(shown))
+    (graph, objective, labels), names = draft.finish(), draft.variables.names
+    inside, outside = _split(graph.terms, set(shown))
+    kept, others = (list(terms_of(graph.terms, factors).values()) for factors in (inside, outside))
     if any(term.has_values for term in others):
         raise LimitError("the objective depends on others too")
 
     projected = Draft(names=[names[variable - 1] if names else f"x{variable}" for variable in shown])
     projected.objective, projected.warnings = draft.objective, draft.warnings
-    projected.charge(graph.rounding)
-    for term in kept:
-        projected.add_renumbered(term, places_in(shown))
+    constraints = [factor for factor in inside if not isinstance(graph.terms[factor[0]], Polynomial)]
+    kept_labels = labels.take(label_places(graph.terms, constraints))
+    projected.include(list(terms_of(graph.terms, constraints).values()), kept_labels, places_in(shown))
+    # A formula's objective is a polynomial. At a beta of 0 it may depend on others, and is then left out.
+    for part in (part for part in objective.parts if draft.objective and set(shown) >= set(part.term.scope)):
+        moved = part.term.renumbered(places_in(shown))
+        assert isinstance(moved, Polynomial)
+        projected.add_costs(objective, zip(moved.cubes, (cost or 0 for cost in part.exact), strict=True))
+    projected.name_next(label="the clauses on variables that are not shown")
     candidates = np.isfinite(tabulate_terms(kept, shown))
     allowed = _completable(others, graph.visible, shown, candidates)
     _forbid(projected, candidates & ~allowed, allowed, len(shown))
     return projected
 
 
-def _split(terms: Sequence[Term], shown: set[int]) -> tuple[list[Term], list[Term]]:
-    """Return the parts of the terms that mention only shown variables, and the rest."""
+def _split(terms: Sequence[Term], shown: set[int]) -> tuple[list[Factor], list[Factor]]:
+    """Return the factors that mention only shown variables, and the rest."""
     kept: list[Factor] = []
     others: list[Factor] = []
     for factor in factors_of(terms):
         (kept if shown.issuperset(joint_scope(terms_of(terms, [factor]).values())) else others).append(factor)
-    return list(terms_of(terms, kept).values()), list(terms_of(terms, others).values())
+    return kept, others
 
 
 def _completable(terms: Iterable[Term], visible: int, shown: Sequence[int], candidates: Mask) -> Mask:

@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
-from itertools import chain, product
+from functools import partial
+from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hardplus._core.arrays import Floats, read_only
+from hardplus._core.arrays import Bits, Floats, read_only
 from hardplus._core.errors import InputError
 from hardplus._core.graph import FactorGraph
 from hardplus._core.terms import ModelTerm, Table
+from hardplus._core.variables import Variable
 from hardplus._model import RBM
-from hardplus._support.arguments import as_floats, as_rows, check_choice, check_unmasked
+from hardplus._support.arguments import as_floats, as_rows, as_states, check_choice, check_unmasked
 from hardplus._support.display import Displayed
-from hardplus._support.names import GivenLiteral, Variables, default_names, matched
+from hardplus._support.names import GivenLiteral, Variables, matched
 from hardplus._support.wording import counted
 from hardplus._targets.cases import Cover, DistinctRows, pattern_cube
-from hardplus._targets.draft import MAX_TABLE_VARIABLES, RELATIONS, Draft, Objective
+from hardplus._targets.codebook import Codebook
+from hardplus._targets.draft import MAX_TABLE_VARIABLES, RELATIONS, Draft
 from hardplus._targets.expressions.lowering import add_expression
+from hardplus._targets.labels import Label, Labels, first_broken, label_places, label_starts
 from hardplus._targets.numbers import Exact, Value, as_exact, as_meant, rounded
+from hardplus._targets.objective import Objective, log_weight_of
+from hardplus._targets.outline import Encodings, Outline
+from hardplus._targets.restating import combined
 
 Number = float | Fraction | Decimal
 # A product of literals, or one literal, and its coefficient.
@@ -32,6 +40,8 @@ Coefficients = Mapping[tuple[int, ...] | int, Number] | Mapping[tuple[str, ...] 
 Names = Iterable[str] | None
 
 _TRUTHS = {bool, np.bool_}
+# A target that is made of a bare graph works these out for itself.
+_UNSTATED_CODEBOOK, _UNSTATED_OBJECTIVE, _UNSTATED_LABELS = Codebook(0), Objective(), Labels()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,23 +64,54 @@ class Target(Displayed):
 
     _graph: FactorGraph
     description: str
-    # None stands for x1 ... xn.
-    _names: tuple[str, ...] | None = None
+    _codebook: Codebook = _UNSTATED_CODEBOOK
+    _objective: Objective = _UNSTATED_OBJECTIVE
+    # One for each clause, and for each other term.
+    _labels: Labels = _UNSTATED_LABELS
+    # So many of the last terms forbid invalid codes.
+    _code_terms: int = 0
     # If the target is the frequencies in a sample, the number of its rows.
     _rows: int | None = None
+    # Whether it is that, or has such a part.
+    _holds_sample: bool = False
     warnings: tuple[str, ...] = ()
-    # If the source states costs, what they are called and how they became f.
-    _objective: Objective | None = None
+    # Makes the same target with other encodings, if it has any that can change.
+    _recipe: Callable[[Encodings], Target] | None = None
+
+    def __post_init__(self) -> None:
+        if self._codebook is _UNSTATED_CODEBOOK:
+            object.__setattr__(self, "_codebook", Codebook(self.visible))
+        if self._objective is _UNSTATED_OBJECTIVE:
+            object.__setattr__(self, "_objective", log_weight_of(self._graph.terms))
+        if self._labels is _UNSTATED_LABELS:
+            numbers = range(1, label_starts(self._graph.terms)[-1] + 1)
+            object.__setattr__(self, "_labels", Labels(Label("constraint", number) for number in numbers))
 
     @property
     def visible(self) -> int:
-        """The number of variables."""
+        """The number of bits, which is that of a model's visible units."""
         return self._graph.visible
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The name of each variable."""
-        return self._names or default_names(self.visible)
+        """The name of each bit."""
+        return self._codebook.bit_names
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The source's variables, each with its values and the bits that hold it."""
+        return self._codebook.variables
+
+    def log_weight(self, states: ArrayLike) -> Floats:
+        """Return f for bits of shape (rows, visible) as shape (rows,), or for one state as a scalar. -inf forbids.
+
+        >>> import hardplus
+        >>> hardplus.Target.from_expression("2*a - b; a or b").log_weight([[0, 0], [1, 1]]).tolist()
+        [-inf, 1.0]
+        """
+        bits = as_states(states, self.visible)
+        values = self._graph.evaluate(np.atleast_2d(bits))
+        return values if bits.ndim == 2 else values[0]
 
     def __repr__(self) -> str:
         return f"Target(visible={self.visible}, description={self.description!r})"
@@ -78,18 +119,58 @@ class Target(Displayed):
     def _facts(self) -> dict[str, object]:
         return {"visible": self.visible, "description": self.description, "warnings": self.warnings}
 
+    def _first_broken(self, states: Bits) -> list[Hashable | None]:
+        """Return for each row the label of the first constraint that it breaks, or None. Invalid codes come first."""
+        return first_broken(self._graph.terms, self._labels, states)
+
+    def _labels_of(self, factors: Iterable[tuple[int, ...]]) -> list[Hashable]:
+        """Return the label of each factor of the graph. Several factors may make up one constraint."""
+        return [label.shown for label in self._labels.take(label_places(self._graph.terms, factors))]
+
     def _in_order_of(self, names: tuple[str, ...]) -> Target:
         """Return the same function of a model's visible units, which have these names."""
         numbers, warnings = matched(names, self.names)
         if numbers is None:
             return replace(self, warnings=self.warnings + warnings)
-        return replace(self, _graph=self._graph.renumbered(np.array([0, *numbers]).__getitem__), _names=names)
+        renumbering = np.array([0, *numbers]).__getitem__
+        return replace(
+            self,
+            _graph=self._graph.renumbered(renumbering),
+            _codebook=self._codebook.reordered([number - 1 for number in numbers], names),
+            _objective=self._objective.renumbered(renumbering),
+            _recipe=None,
+        )
 
     @classmethod
-    def _of(cls, draft: Draft, description: str) -> Target:
-        """Finish a draft. Every reader ends here."""
-        names = tuple(draft.variables.numbers) or None
-        return cls(draft.finish(), description, names, draft.sample_size, tuple(draft.warnings), draft.objective)
+    def _of(cls, source: Draft | Outline, description: str, encodings: Encodings = "auto") -> Target:
+        """Finish a draft, or encode an outline. Every reader ends here."""
+        draft = source.encoded(encodings) if isinstance(source, Outline) else source
+        names, labels = tuple(draft.variables.numbers) or None, tuple(draft.bit_labels or ())
+        codebook = Codebook(draft.variables.visible, names, None if labels in ((), names) else labels, draft.coded)
+        graph, objective, constraints = draft.finish()
+        return cls._assembled(
+            graph,
+            description,
+            codebook,
+            objective,
+            constraints,
+            warnings=tuple(draft.warnings),
+            _rows=draft.sample_size,
+            _holds_sample=draft.sample_size is not None,
+            _recipe=partial(cls._of, source, description) if isinstance(source, Outline) and source.domains else None,
+        )
+
+    @classmethod
+    def _assembled(
+        cls, graph: FactorGraph, description: str, codebook: Codebook, objective: Objective, labels: Labels, **rest: Any
+    ) -> Target:
+        """Add the terms that forbid invalid codes. No target gets a codebook in any other way."""
+        forbidding, labels = codebook.forbidding(), Labels.of(labels.texts, labels.rows)
+        for variable, term in forbidding:
+            for _ in range(term.factors):
+                labels.append(Label(f"{variable.name} has a valid code", rank=-1))
+        graph = replace(graph, terms=(*graph.terms, *(term for _, term in forbidding)))
+        return cls(graph, description, codebook, objective, labels, len(forbidding), **rest)
 
     @classmethod
     def from_table(cls, values: ArrayLike, *, names: Names = None) -> Target:
@@ -169,14 +250,14 @@ class Target(Displayed):
         falsified = [[-literal for literal in draft.variables.literals(clause)] for clause in clauses]
         contents = counted(len(falsified), "clause")
         if weights is None:
-            draft.forbid(falsified)
+            _require_clauses(draft, falsified, [True] * len(falsified))
             return cls._of(draft, f"CNF, {draft.variables}, {contents}")
         if np.shape(weights) != (len(falsified),):
             raise InputError(f"expected one weight for each of the {contents}")
         check_unmasked(weights, "the list of weights")
         hard = np.asarray(weights) == np.inf
         costs = as_floats(np.where(hard, False, weights), "the list of weights")
-        draft.forbid(falsified[index] for index in np.flatnonzero(hard))
+        _require_clauses(draft, falsified, hard.tolist())
         draft.add_costs(Objective("falsified weight"), zip(falsified, map(Fraction, costs.tolist()), strict=True))
         return cls._of(draft, f"weighted CNF, {draft.variables}, {contents}; {draft.objective}")
 
@@ -215,8 +296,9 @@ class Target(Displayed):
         check_choice(relation, "relation", RELATIONS)
         draft = Draft(visible, names)
         left = _summands(coefficients, draft.variables, as_meant)
-        draft.require([*left, ((), -as_meant(bound, "the bound"))], relation)
         statement = f"a sum of {counted(len(left), 'term')} {relation} {bound}"
+        draft.name_next(label=statement)
+        draft.require([*left, ((), -as_meant(bound, "the bound"))], relation)
         return cls._of(draft, f"constraint, {draft.variables}, {statement}")
 
     @classmethod
@@ -273,7 +355,9 @@ class Target(Displayed):
             raise InputError(f"expected an RBM, not {type(model).__name__}")
         meaning = "the states where g > 0 in" if by_sign else "the log-weight of"
         description = f"{meaning} a {model.activation} model, {model.visible} variables, {model.hidden} hidden units"
-        return cls(FactorGraph(model.visible, (ModelTerm(model, by_sign),)), description, model.names)
+        return cls(
+            FactorGraph(model.visible, (ModelTerm(model, by_sign),)), description, Codebook(model.visible, model.names)
+        )
 
     @classmethod
     def from_expression(cls, text: str, *, names: Names = None) -> Target:
@@ -301,15 +385,14 @@ class Target(Displayed):
         parts = list(targets)
         if not all(isinstance(part, Target) and part._graph.free is None for part in parts):
             raise InputError("only Targets can be combined, and only those without don't-cares")
-        mentioned = dict.fromkeys(chain.from_iterable(part.names for part in parts))
-        draft = Draft(None, mentioned if names is None else names)
-        for part in parts:
-            numbers = np.array([0, *draft.variables.literals(part.names)])
-            draft.charge(part._graph.rounding)
-            draft.warnings += part.warnings
-            for term in part._graph.terms:
-                draft.add_renumbered(term, numbers.__getitem__)
-        return cls._of(draft, f"combination, {draft.variables}, the sum of {counted(len(parts), 'target')}")
+        return combined(parts, names)
+
+
+def _require_clauses(draft: Draft, falsified: list[list[int]], is_hard: list[bool]) -> None:
+    draft.forbid([])
+    for cube, counts in zip(falsified, is_hard, strict=True):
+        draft.name_next("clause")
+        draft.forbid([cube] * counts)
 
 
 def _summands(

@@ -141,6 +141,7 @@ def _cachet_weights(word: str, line: int) -> tuple[Exact, Exact]:
 def _multiply(draft: Draft, cube: list[int], weight: Exact, times: int = 1) -> None:
     """Multiply the weight of each state in which the cube holds."""
     if weight == 0:
+        draft.name_next(label="a weight of 0")
         draft.forbid([cube])
     elif weight != 1:
         (logarithm,), error = logarithms([weight])

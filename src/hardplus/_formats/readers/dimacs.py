@@ -15,8 +15,9 @@ from hardplus._formats.readers.table import Options
 from hardplus._formats.source import Lines, Source
 from hardplus._support.names import MAX_VARIABLES, Variables
 from hardplus._support.wording import counted, quoted
-from hardplus._targets.draft import Draft, Objective, Summands
+from hardplus._targets.draft import Draft, Summands
 from hardplus._targets.numbers import Exact
+from hardplus._targets.objective import Objective
 from hardplus._targets.target import Target
 
 _CNF_HEADER = re.compile(r"p\s+cnf\+?\s+([0-9]+)\s+([0-9]+)()", re.IGNORECASE)
@@ -60,7 +61,7 @@ def _read_formula(source: Source, counting: Counting) -> Target:
     counting.is_cachet &= "w" not in (_header_letters(source) or "")
     draft, found = Draft(header.visible), Counter({"clause": 0})
     if (plain := _plain_clauses(source, header)) is not None:
-        draft.require_clauses(plain)
+        draft.require_clauses(*plain)
         found["clause"] = header.clauses
     else:
         draft.forbid([])
@@ -72,14 +73,21 @@ def _read_formula(source: Source, counting: Counting) -> Target:
     return counting.target(draft, f"DIMACS CNF, {draft.variables}, {contents}")
 
 
-def _plain_clauses(source: Source, header: _Header) -> Ints | None:
-    """Read all at once what is only comments and faultless clauses. Anything else is left to `_read_clauses`."""
-    body = _COMMENT.sub("", "\n" + source.text.split("\n", header.line)[-1])
+def _plain_clauses(source: Source, header: _Header) -> tuple[Ints, Ints] | None:
+    """Read all at once what is only comments and faultless clauses. Anything else is left to `_read_clauses`.
+
+    Returns the literals, and the line on which each clause ends.
+    """
+    body = _COMMENT.sub("\n", "\n" + source.text.split("\n", header.line)[-1])
     if not _ONLY_LITERALS.fullmatch(body):
         return None
     literals = np.fromstring(body, dtype=np.int64, sep=" ")
     is_whole = literals[-1] == 0 and np.count_nonzero(literals == 0) == header.clauses
-    return literals if is_whole and np.abs(literals).max() <= header.visible else None
+    if not is_whole or np.abs(literals).max() > header.visible:
+        return None
+    text = np.frombuffer(body.encode(), dtype=np.uint8)
+    ends = np.flatnonzero((text[1:] == ord("0")) & (text[:-1] <= ord(" ")))
+    return literals, header.line + np.searchsorted(np.flatnonzero(text == ord("\n")), ends, side="right")
 
 
 def read_wcnf(source: Source, options: Options) -> Target:
@@ -98,6 +106,7 @@ def read_wcnf(source: Source, options: Options) -> Target:
         elif clause.relation:
             raise InputError("a bounded sum must be hard", line=clause.line)
         else:
+            draft.name_next("clause")
             soft.append(([-literal for literal in clause.literals], weight))
         highest = max([highest, *map(abs, clause.literals)])
     if header is None:
@@ -124,9 +133,10 @@ def _header_letters(source: Source) -> str | None:
 def _require(draft: Draft, clause: _Clause) -> str:
     """Add a hard constraint, and return which kind it is."""
     if clause.relation:
-        with draft.constraint(line=clause.line):
+        with draft.constraint("clause", line=clause.line):
             draft.require(clause.summands, clause.relation)
         return "bounded sum"
+    draft.name_next("clause", line=clause.line)
     if clause.prefix == "x":
         draft.require_odd(clause.literals)
         return "XOR constraint"

@@ -21,7 +21,7 @@ _TYPES = {"float32": "<f4", "float64": "<f8", "int32": "<i4", "int64": "<i8", "u
 
 
 def read_dimod(source: Source, options: Options) -> Target:
-    return energy_target(read_dimod_file(source.data), options.beta)
+    return energy_target(read_dimod_file(source.data), options.beta, options.encoding)
 
 
 def read_dimod_file(data: bytes) -> EnergyModel:
@@ -128,7 +128,7 @@ def _read_cqm(file: _Bytes) -> EnergyModel:
         is_soft = f"{folder}weight" in members or f"{folder}penalty" in members
         constraints.append(
             Constraint(
-                json.loads(folder.removeprefix("constraints/")[:-1]),
+                _restored(json.loads(folder.removeprefix("constraints/")[:-1])),
                 _read_expression(_Bytes(members[f"{folder}lhs"]), size),
                 members[f"{folder}sense"].decode(),
                 np.frombuffer(members[f"{folder}rhs"], "<f8").item(),
@@ -159,11 +159,13 @@ def _read_expression(file: _Bytes, size: int) -> Biases:
 
 
 def _labels(labels: Any, size: int) -> list[Hashable]:
-    def restored(label: Any) -> Any:
-        return tuple(map(restored, label)) if isinstance(label, list) else label
-
     _check(isinstance(labels, list) and len(labels) == size, "its labels are not as many as its variables")
-    return [restored(label) for label in labels]
+    return list(map(_restored, labels))
+
+
+def _restored(label: Any) -> Any:
+    _check(not isinstance(label, dict), "a label is a mapping")
+    return tuple(map(_restored, label)) if isinstance(label, list) else label
 
 
 def _check(holds: object, cause: str) -> None:

@@ -1,16 +1,19 @@
 """dimod's binary quadratic models, constrained models and polynomials, as targets."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from hardplus._core.cubes import Cube
 from hardplus._core.errors import InputError
 from hardplus._support.arguments import require
 from hardplus._support.names import distinct_names, natural_order
 from hardplus._support.wording import counted
-from hardplus._targets.draft import RELATIONS, Draft, Objective
+from hardplus._targets.codebook import SPIN
+from hardplus._targets.draft import RELATIONS
+from hardplus._targets.encoder import Among, Encoder
 from hardplus._targets.numbers import Exact, as_exact, as_meant
+from hardplus._targets.objective import Objective
+from hardplus._targets.outline import Encodings, Outline
 from hardplus._targets.target import Target
 
 # Products of variables, numbered from 0, with their biases.
@@ -18,7 +21,7 @@ Biases = Sequence[tuple[Sequence[int], Any]]
 
 
 class Constraint(NamedTuple):
-    label: object
+    label: Hashable
     biases: Biases
     sense: str
     bound: float
@@ -74,61 +77,56 @@ def from_dimod(source: Any) -> EnergyModel:
     return EnergyModel("CQM", labels, vartypes, biases_of(source.objective), constraints)
 
 
-def energy_target(model: EnergyModel, beta: float) -> Target:
+def energy_target(model: EnergyModel, beta: float, encoding: Encodings = "auto") -> Target:
     names = distinct_names(map(str, model.labels))
-    for name, vartype in zip(names, model.vartypes, strict=True):
+    outline, energy = Outline(names=names, labels=model.labels), Objective("energy", beta)
+    spins = [vartype == "SPIN" for vartype in model.vartypes]
+    for number, (name, vartype) in enumerate(zip(names, model.vartypes, strict=True), start=1):
         if vartype not in ("BINARY", "SPIN"):
             raise InputError(f"the variable {name} is {vartype}, but only BINARY and SPIN are read")
-    draft, energy = Draft(names=names), Objective("energy", beta)
-    spins = [vartype == "SPIN" for vartype in model.vartypes]
+        if vartype == "SPIN":
+            outline.declare(number, SPIN)
     short = []
     for product, bias in model.objective:
         # Multiplied out, a product of k spins would have 2^k terms.
         if len(product) > 2 and spins[product[0]]:
-            _add_spin_product(draft, product, energy.scale * as_exact(bias, "a bias"))
+            outline.later(_add_spin_product, _numbered(product), as_exact(bias, "a bias"), energy)
         else:
-            short.append((product, as_exact(bias, "a bias")))
-    draft.add_costs(energy, _in_bits(short, spins))
+            short.append((_numbered(product), as_exact(bias, "a bias")))
+    outline.add_costs(energy, short)
     for constraint in model.constraints:
-        with draft.constraint(label=constraint.label):
-            _add_constraint(draft, constraint, spins, energy.scale)
+        with outline.constraint(label=constraint.label):
+            outline.later(_add_constraint, constraint, energy)
 
-    contents = [f"dimod {model.kind}", str(draft.variables), *["spin +1 is bit 1"] * any(spins)]
+    contents = [f"dimod {model.kind}", str(outline.variables), *["spin +1 is bit 1"] * any(spins)]
     contents += [counted(len(model.constraints), "constraint")] * (model.kind == "CQM")
-    return Target._of(draft, f"{', '.join(contents)}; {energy}")
+    return Target._of(outline, f"{', '.join(contents)}; {energy}", encoding)
 
 
-def _add_spin_product(draft: Draft, product: Sequence[int], bias: Exact) -> None:
-    ones = [((variable + 1,), 1) for variable in product]
-    if not draft.add_function(ones, lambda count: -bias if (len(product) - count) % 2 else bias):
-        raise InputError(f"a product of {len(product)} spins is too long")
+def _numbered(product: Sequence[int]) -> list[int]:
+    return [variable + 1 for variable in product]
 
 
-def _add_constraint(draft: Draft, constraint: Constraint, spins: list[bool], scale: Exact) -> None:
+def _add_spin_product(encoder: Encoder, spins: list[int], bias: Exact, energy: Objective) -> None:
+    ones = encoder.in_bits(((Among(spin, (1,)),), 1) for spin in spins)
+    if not encoder.draft.add_function(ones, lambda count: -bias if (len(spins) - count) % 2 else bias, energy):
+        raise InputError(f"a product of {len(spins)} spins is too long")
+
+
+def _add_constraint(encoder: Encoder, constraint: Constraint, energy: Objective) -> None:
     sense, power = constraint.sense, {"linear": 1, "quadratic": 2}.get(constraint.penalty or "")
     if sense not in ("<=", ">=", "==") or (power is None and constraint.weight != math.inf):
         raise InputError("its sense or its penalty is not one of dimod's")
     # The numbers are taken as meant, where dimod has a tolerance.
     biases = [*constraint.biases, ([], -constraint.bound)]
-    excess = _in_bits(((product, as_meant(bias, "a bias")) for product, bias in biases), spins)
+    excess = [(_numbered(product), as_meant(bias, "a bias")) for product, bias in biases]
     if power is None:
-        draft.require(excess, sense)
+        encoder.require(excess, sense)
         return
-    cost = scale * as_exact(constraint.weight, "its weight")
-    if not draft.add_function(
-        excess, lambda total: 0 if RELATIONS[sense](total, 0) else cost * max(total, -total) ** power
-    ):
+    weight = as_exact(constraint.weight, "its weight")
+
+    def cost(total: Exact) -> Exact:
+        return 0 if RELATIONS[sense](total, 0) else weight * max(total, -total) ** power
+
+    if not encoder.draft.add_function(encoder.in_bits(excess), cost, energy):
         raise InputError("it is soft, and has both too many variables and too many levels; round its coefficients")
-
-
-def _in_bits(biases: Iterable[tuple[Sequence[int], Exact]], spins: list[bool]) -> list[tuple[Cube, Exact]]:
-    """Put 2x - 1 for each spin."""
-    sizes: dict[Cube, Exact] = {}
-    for product, bias in biases:
-        parts: list[tuple[Cube, Exact]] = [((), bias)]
-        for variable in sorted(product):
-            without = [(cube, -size) for cube, size in parts] if spins[variable] else []
-            parts = [((*cube, variable + 1), 2 * size if spins[variable] else size) for cube, size in parts] + without
-        for cube, size in parts:
-            sizes[cube] = sizes[cube] + size if cube in sizes else size
-    return list(sizes.items())

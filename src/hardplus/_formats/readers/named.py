@@ -13,6 +13,7 @@ from hardplus._core.arrays import read_only
 from hardplus._core.cubes import Cube, Cubes
 from hardplus._core.errors import InputError
 from hardplus._core.terms import Ridge
+from hardplus._core.variables import Variable
 from hardplus._support.wording import counted, quoted
 from hardplus._targets.draft import Draft, odd_count
 from hardplus._targets.target import Target
@@ -22,6 +23,8 @@ _MAX_SIZE = 100_000
 _MAX_FACTOR_BITS = 30
 # One equation takes the fewest units, but its penalty grows as 4^bits, so longer adders go in blocks.
 _ADDER_BLOCK_BITS = 16
+# Python will not print an integer of more than 4,300 digits.
+_MAX_NUMBER_BITS = 14_000
 
 _REAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,9})?", re.IGNORECASE)
 
@@ -79,6 +82,9 @@ def adder(arguments: str) -> Target:
         return [(cube, factor * (-2) ** (size - 1)) for size in (1, 2, 3) for cube in combinations(column, size)]
 
     draft = Draft(3 * bits + 2)
+    if bits <= _MAX_NUMBER_BITS:
+        _name_integers(draft, a=bits, b=bits, carry=1, sum=bits + 1)
+    draft.name_next(label="a + b + carry = sum")
     for low in range(0, bits, _ADDER_BLOCK_BITS):
         block = slice(low, high := min(low + _ADDER_BLOCK_BITS, bits))
         numbers = _binary(a[block], 1) + _binary(b[block], 1) + _binary(total[block], -1)
@@ -93,9 +99,19 @@ def multiplier(arguments: str) -> Target:
     if bits > _MAX_FACTOR_BITS:
         raise InputError(f"the factors can have {_MAX_FACTOR_BITS} bits at most")
     draft = Draft(4 * bits)
+    _name_integers(draft, a=bits, b=bits, product=2 * bits)
+    draft.name_next(label="a * b = product")
     products = [((1 + i, 1 + bits + j), 2 ** (i + j)) for i in range(bits) for j in range(bits)]
     draft.require(products + _binary(range(2 * bits + 1, 4 * bits + 1), -1), "==")
     return Target._of(draft, f"a * b = product on {counted(bits, 'bit')}, low bit first")
+
+
+def _name_integers(draft: Draft, **widths: int) -> None:
+    """Read the bits in order as integers of these widths, low bit first."""
+    first = 0
+    for place, (name, width) in enumerate(widths.items()):
+        draft.coded[place] = Variable(name, name, range(1 << width), "binary", tuple(range(first, first + width)))
+        first += width
 
 
 def _sizes(arguments: str, count: int = 1) -> list[int]:

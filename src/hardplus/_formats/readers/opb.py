@@ -11,8 +11,9 @@ from hardplus._formats.readers.table import Options
 from hardplus._formats.source import Source
 from hardplus._support.names import MAX_VARIABLES, natural_order
 from hardplus._support.wording import counted, quoted
-from hardplus._targets.draft import RELATIONS, Draft, Objective
+from hardplus._targets.draft import RELATIONS, Draft
 from hardplus._targets.numbers import Exact
+from hardplus._targets.objective import Objective
 from hardplus._targets.target import Target
 
 _HEADER = re.compile(r"\*\s*#variables?\s*=\s*(\S+)(?:\s+#constraints?\s*=\s*(\S+))?", re.IGNORECASE)

@@ -61,6 +61,9 @@ class _Pla:
     # The outputs whose complements the rows describe.
     inverted: set[int] = field(default_factory=set)
 
+    def label(self, output: int) -> str:
+        return f"output {self.labels['.ob'][output] if '.ob' in self.labels else output}"
+
     def cubes(self, output: int, mark: str) -> list[Cube]:
         return [row.cube for row in self.rows if row.outputs[output] == mark]
 
@@ -85,6 +88,7 @@ def read_pla(source: Source, options: Options) -> Target:
     else:
         draft = Draft(inputs, names[:inputs] if ".ilb" in pla.labels else None)
         output = _chosen(options.pla_output, pla.labels.get(".ob", []), outputs)
+        draft.name_next(label=pla.label(output))
         if pla.kind == "esop":
             draft.add_term(odd_count(Cubes.of(pla.cubes(output, "1")), odd=output not in pla.inverted))
         else:
@@ -106,6 +110,7 @@ def _add_relation(draft: Draft, pla: _Pla) -> None:
         raise InputError(f"the relation is beyond the limit of {MAX_LITERALS:,} literals; take one output")
     for output in range(pla.counts[".o"]):
         variable = pla.counts[".i"] + 1 + output
+        draft.name_next(label=pla.label(output))
         if pla.kind == "esop":
             draft.add_term(odd_count(Cubes.of([*pla.cubes(output, "1"), (variable,)]), odd=output in pla.inverted))
         else:

@@ -15,8 +15,9 @@ from hardplus._formats.source import Source, read_npy
 from hardplus._support.names import distinct_names
 from hardplus._support.wording import counted, quoted
 from hardplus._targets.cases import DistinctRows
-from hardplus._targets.draft import Draft, Objective
-from hardplus._targets.numbers import Exact, Value, logarithms, rounded
+from hardplus._targets.draft import Draft
+from hardplus._targets.numbers import Exact, Value, logarithms
+from hardplus._targets.objective import Objective
 from hardplus._targets.target import Target
 
 _INFINITY = re.compile(r"([+-]?)(?:inf|infinity|∞)", re.IGNORECASE)
@@ -63,9 +64,7 @@ def _add_values(draft: Draft, rows: DistinctRows, cells: _Cells, values: list[Va
     if kind in ("log_weight", "energy"):
         for first, second in rows.disagreements(values):
             raise InputError(f"line {cells[first][0]} gives the same state another {kind}", line=cells[second][0])
-        scale = draft.objective.scale if draft.objective else 1
-        firsts = (values[row] for row in rows.firsts)
-        rows.add_values(draft, *rounded(None if value is None else scale * value for value in firsts))
+        rows.add_exact(draft, [values[row] for row in rows.firsts], draft.objective)
         return str(draft.objective or "f = log_weight, so higher is likelier")
     totals: list[Exact] = [0] * len(rows.firsts)
     for row, (group, value) in enumerate(zip(rows.groups.tolist(), values, strict=True)):

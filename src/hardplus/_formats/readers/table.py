@@ -1,5 +1,6 @@
 """The formats and the names of targets. This module imports no numerics, so that `--help` can list them."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
@@ -8,6 +9,7 @@ class Options(NamedTuple):
 
     beta: float = 1.0
     pla_output: int | str | None = None
+    encoding: str | Mapping[str, str] = "auto"
 
 
 class TargetFormat(NamedTuple):

@@ -79,7 +79,8 @@ def read_lg(source: Source, _: Options) -> Target:
 def _target(source: Source, *, holds_logs: bool) -> Target:
     kind, visible, factors, warnings = read_network(source, holds_logs=holds_logs)
     draft, zeros = Draft(visible), sum(int(np.isinf(factor.logs).sum()) for factor in factors)
-    for factor in factors:
+    for number, factor in enumerate(factors):
+        draft.name_next(label=f"factor {number}")
         draft.add_table(*factor)
     draft.warnings += warnings
     description = f"UAI {kind}, {draft.variables}, {counted(len(factors), 'factor')}"

@@ -11,7 +11,7 @@ from hardplus._targets.draft import MAX_TABLE_VARIABLES, RELATIONS, Draft
 from hardplus._targets.expressions.algebra import Algebra, Sum, affine_link, complement, is_plain, scaled, total
 from hardplus._targets.expressions.parser import Parser
 from hardplus._targets.expressions.tree import Node, evaluate, operation, scope_of, tabulate, within_limit
-from hardplus._targets.numbers import Exact, Value, rounded
+from hardplus._targets.numbers import Exact, Value
 
 _OPPOSITES = {"<=": ">", ">=": "<", "==": "!=", "!=": "==", "<": ">=", ">": "<="}
 _SMALL_SCOPE = 10
@@ -24,10 +24,11 @@ _Outcome = Callable[[Exact], Value]
 def add_expression(draft: Draft, text: str) -> str:
     """Add the terms and any new variables, and return what kind of statement the text makes."""
     statements = Parser(text, draft.variables).statements()
-    lowering = _Lowering(draft)
+    lowering, has_lines = _Lowering(draft), "\n" in text.strip()
     for start, node in statements:
         try:
             if node.is_truth:
+                draft.name_next(line=start.line if has_lines else None)
                 lowering.require(node, holds=True)
             else:
                 lowering.add(node, 1)
@@ -157,7 +158,7 @@ class _Lowering:
                 f"{MAX_TABLE_VARIABLES}; write it as a sum of smaller parts, or as constraints joined by 'and'"
             )
         self._spend(node.size << len(scope) >> 2)
-        self.draft.add_table(scope, *rounded(map(outcome, tabulate(node, scope).flat)))
+        self.draft.add_exact_table(scope, map(outcome, tabulate(node, scope).flat))
 
     def _spend(self, work: int) -> None:
         self._work_left -= work

@@ -1,0 +1,141 @@
+"""A target stated over variables that need not be bits. It is kept as stated, so it can be encoded in any way.
+
+A reader of integers or categories uses an `Outline` as others use a `Draft`, with numbers that count variables:
+
+    outline = Outline(names=["x", "colour", "b"])
+    outline.declare(1, range(2, 10))
+    outline.declare(2, ["red", "green"])
+    outline.add_costs(Objective("cost", options.beta), [((1, 1), 2), ((1, 3), -1), ((), 5)])    # 2x^2 - xb + 5
+    with outline.constraint(label="capacity"):
+        outline.require([((1,), 1), ((Among(2, (0,)),), 4), ((), -7)], "<=")    # x + 4 [colour is red] <= 7
+    outline.add_table([2, 3], *logarithms([1, 2, 0, 4]))
+    return Target._of(outline, f"..., {outline.variables}", options.encoding)
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from hardplus._core.arrays import Floats
+from hardplus._core.errors import InputError
+from hardplus._core.variables import Values, Variable, size_of
+from hardplus._support.names import MAX_VARIABLES, Variables
+from hardplus._targets.codebook import BIT, MAX_LISTED_VALUES, SPIN, as_values, bit_names
+from hardplus._targets.draft import Draft
+from hardplus._targets.encoder import Encoder, Products
+from hardplus._targets.objective import Objective
+
+# "auto", one encoding for all, or one for each of some variables by name, which leaves the rest to "auto".
+Encodings = str | Mapping[str, str]
+
+
+class _Step(NamedTuple):
+    # Called with an `Encoder` and the arguments. It has to pickle, so it is no closure.
+    function: Callable[..., None]
+    arguments: tuple[Any, ...]
+    constraint: dict[str, Any] | None
+
+
+class Outline:
+    """Variables, numbered from 1, and the steps that state a target in them. Each is a bit unless it is declared.
+
+    Attributes:
+        domains: the values of each variable that is no bit.
+        labels: what the source calls each variable, if some of that is not text.
+    """
+
+    def __init__(
+        self, visible: int | None = None, names: Iterable[str] | None = None, labels: Sequence[Hashable] | None = None
+    ) -> None:
+        self.variables = Variables(visible, names)
+        self.labels = labels
+        self.domains: dict[int, Values] = {}
+        self.warnings: list[str] = []
+        self.steps: list[_Step] = []
+        self._constraint: dict[str, Any] | None = None
+
+    def declare(self, number: int, values: Iterable[Any]) -> None:
+        """Give a variable its values: a range, or a list of numbers or strings. Numbers are put in rising order."""
+        name = self.variables.name_of(number)
+        if (checked := as_values(name, values)) != BIT:
+            self.domains[number] = checked
+
+    def values_of(self, number: int) -> Values:
+        return self.domains.get(number, BIT)
+
+    @contextmanager
+    def constraint(self, **naming: Any) -> Iterator[None]:
+        """As `Draft.constraint`."""
+        self._constraint = naming
+        try:
+            yield
+        finally:
+            self._constraint = None
+
+    def add(self, products: Products) -> None:
+        """Add a polynomial to the log-weight. A product may hold a variable more than once."""
+        self.later(Encoder.add, list(products))
+
+    def add_costs(self, objective: Objective, products: Products) -> None:
+        """Add a polynomial to the objective, in the source's own sign and units."""
+        self.later(Encoder.add_costs, objective, list(products))
+
+    def require(self, products: Products, relation: str) -> None:
+        """Ask that a polynomial stand in a relation, such as "<=", to zero."""
+        self.later(Encoder.require, list(products), relation)
+
+    def add_table(self, scope: Sequence[int], log_weights: Floats, error: float = 0.0) -> None:
+        """Add a flat table over the values of distinct variables, the last varying fastest, where -inf forbids."""
+        self.later(Encoder.add_table, list(scope), log_weights, error)
+
+    def later(self, function: Callable[..., None], *arguments: Any) -> None:
+        """Call a function with an `Encoder` and these arguments, once the encodings are chosen."""
+        self.steps.append(_Step(function, arguments, self._constraint))
+
+    def encoded(self, encodings: Encodings) -> Draft:
+        encoder = self._encoder(encodings)
+        encoder.draft.warnings += self.warnings
+        for function, arguments, naming in self.steps:
+            if naming is None:
+                function(encoder, *arguments)
+            else:
+                with encoder.draft.constraint(**naming):
+                    function(encoder, *arguments)
+        return encoder.draft
+
+    def _encoder(self, encodings: Encodings) -> Encoder:
+        """Lay out the bits, in the order of the variables."""
+        if not self.domains:
+            draft = Draft(self.variables.visible, self.variables.names)
+            draft.bit_labels = self.labels
+            return Encoder(draft, {}, range(draft.variables.visible + 1))
+        names: list[str] = []
+        labels: list[Hashable] = []
+        coded, firsts = {}, [0]
+        for number in range(1, self.variables.visible + 1):
+            name, values = self.variables.name_of(number), self.values_of(number)
+            label, own = name if self.labels is None else self.labels[number - 1], [name]
+            firsts.append(len(names) + 1)
+            if values != BIT:
+                encoding = self._encoding(name, values, encodings)
+                own = bit_names(name, values, encoding)
+                coded[number] = Variable(name, label, values, encoding, tuple(range(len(names), len(names) + len(own))))
+            names += own
+            labels += [label] if own == [name] else own
+            if len(names) > MAX_VARIABLES:
+                raise InputError(f"the variables take more than the limit of {MAX_VARIABLES:,} bits")
+        draft = Draft(len(names), names)
+        draft.coded = {number - 1: variable for number, variable in coded.items()}
+        draft.bit_labels = labels
+        return Encoder(draft, coded, firsts)
+
+    def _encoding(self, name: str, values: Values, encodings: Encodings) -> str:
+        encoding = encodings if isinstance(encodings, str) else encodings.get(name, "auto")
+        if values == SPIN or encoding == "auto":
+            return "binary"
+        if encoding != "binary" and size_of(values) > MAX_LISTED_VALUES:
+            raise InputError(
+                f"{name} has {size_of(values):,} values, and the limit for {encoding} is {MAX_LISTED_VALUES:,}; "
+                "encode it as binary"
+            )
+        return encoding
