@@ -74,7 +74,10 @@ def test_each_value_has_one_code_and_every_other_is_forbidden(encoding, size):
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_an_outline_means_the_same_in_every_encoding(encoding):
-    outline, potentials = Outline(names=["x", "c", "b", "one"], labels=[7, ("c", 1), "b", "one"]), [1, 2, 0, 4, 5, 6]
+    outline, potentials = (
+        Outline(names=["7", "('c', 1)", "b", "one"], labels=[7, ("c", 1), "b", "one"]),
+        [1, 2, 0, 4, 5, 6],
+    )
     outline.declare(1, range(-2, 3))
     outline.declare(2, ["red", "green", "blue"])
     outline.declare(4, [3])
