@@ -7,9 +7,10 @@ from hardplus._formats.models import announced, load, read
 from hardplus._formats.source import PathLike
 from hardplus._formats.targets import Evidence, TargetLike, load_target
 from hardplus._model import RBM, as_rbm
+from hardplus._targets.outline import Encodings
 from hardplus._targets.target import Target
 
-__all__ = ["Evidence", "TargetLike", "as_model", "as_reading", "as_target", "name_of"]
+__all__ = ["Encodings", "Evidence", "TargetLike", "as_model", "as_reading", "as_target", "name_of"]
 
 
 def name_of(source: object) -> str | None:
@@ -33,10 +34,11 @@ def as_target(
     beta: float = 1.0,
     pla_output: int | str | None = None,
     evidence: Evidence = None,
+    encoding: Encodings = "auto",
     by_sign: bool = False,
 ) -> Target:
     """As `load_target`. With `by_sign`, which a margin claim needs, a model stands for the states where its g > 0."""
-    loaded = load_target(target, format=format, beta=beta, pla_output=pla_output, evidence=evidence)
+    loaded = load_target(target, format=format, beta=beta, pla_output=pla_output, evidence=evidence, encoding=encoding)
     if by_sign and (term := loaded._graph.model_term) is not None and not term.by_sign:
         return Target.from_model(as_rbm(term.model), by_sign=True)
     return loaded

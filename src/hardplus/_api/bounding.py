@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hardplus._api.arguments import Evidence, TargetLike, as_target, name_of
+from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_target, name_of
 from hardplus._bounds.table import Bound, all_bounds, strongest
 from hardplus._core.errors import InputError, UnsatisfiableError
 from hardplus._core.network import Activation
@@ -45,6 +45,7 @@ def bound(
     beta: float = 1.0,
     pla_output: int | str | None = None,
     evidence: Evidence = None,
+    encoding: Encodings = "auto",
 ) -> LowerBounds:
     """Prove that a target needs at least so many hidden units.
 
@@ -57,7 +58,7 @@ def bound(
         max_output: consider only models in which no hidden unit puts out more than this, in absolute value.
         format: as in `load_target`.
         beta: as in `load_target`.
-        pla_output: as in `load_target`.
+        pla_output, encoding: as in `load_target`.
         evidence: as in `load_target`.
 
     Raises:
@@ -68,7 +69,9 @@ def bound(
     max_weight = None if max_weight is None else positive(max_weight, "max_weight")
     max_output = None if max_output is None else positive(max_output, "max_output")
     by_sign = claim.kind == "margin"
-    understood = as_target(target, format, beta=beta, pla_output=pla_output, evidence=evidence, by_sign=by_sign)
+    understood = as_target(
+        target, format, beta=beta, pla_output=pla_output, evidence=evidence, encoding=encoding, by_sign=by_sign
+    )
     try:
         witness = find_witness(understood._graph)
     except UnsatisfiableError as error:

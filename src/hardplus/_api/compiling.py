@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hardplus._analysis.relaxation import relaxation_time
-from hardplus._api.arguments import Evidence, TargetLike, as_target, name_of
+from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_target, name_of
 from hardplus._bounds.table import all_bounds, strongest
 from hardplus._compiler.portfolio import METHODS, OBJECTIVES, Portfolio, default_budget
 from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
@@ -112,6 +112,7 @@ def compile(
     beta: float = 1.0,
     pla_output: int | str | None = None,
     evidence: Evidence = None,
+    encoding: Encodings = "auto",
     output: PathLike | None = None,
     progress: Progress | None = None,
     on_proved: Callable[[RBM], None] | None = None,
@@ -138,7 +139,7 @@ def compile(
         best_effort: if no model of `max_units` units is proved, return the one of maximum likelihood.
         seed: for the search. Without a time limit, the same seed gives the same model.
         threads: the most threads to use. It never changes the result, and today one is enough for every step.
-        format, beta, pla_output, evidence: how to read the target, as in `load_target`.
+        format, beta, pla_output, evidence, encoding: how to read the target, as in `load_target`.
         output: a file for the model, which holds the very numbers that were checked.
         progress: under a time limit, called with the milliseconds gone and those in all.
         on_proved: called with each proved model that is the best so far.
@@ -161,7 +162,9 @@ def compile(
     else:
         budget = Budget(time_limit=min(positive(time_limit, "time_limit"), 1e9), progress=progress)
     name, by_sign = name_of(target), claim.kind == "margin"
-    loaded = as_target(target, format, beta=beta, pla_output=pla_output, evidence=evidence, by_sign=by_sign)
+    loaded = as_target(
+        target, format, beta=beta, pla_output=pla_output, evidence=evidence, encoding=encoding, by_sign=by_sign
+    )
     options = CompileOptions(
         loaded._graph, claim, Activation(activation), method, optimize, units, weight, as_seed(seed)
     )

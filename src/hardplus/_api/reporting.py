@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from hardplus._api.arguments import Evidence, TargetLike, as_model, as_reading, name_of
+from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_model, as_reading, name_of
 from hardplus._api.jobs import as_softplus
 from hardplus._api.verifying import Question
 from hardplus._checker.verdict import Statement
@@ -28,7 +28,7 @@ from hardplus._support.display import tag
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_NO_TARGET_OPTIONS = {"format": None, "beta": 1.0, "pla_output": None, "evidence": None}
+_NO_TARGET_OPTIONS = {"format": None, "beta": 1.0, "pla_output": None, "evidence": None, "encoding": "auto"}
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,7 @@ def report(
     beta: float = 1.0,
     pla_output: int | str | None = None,
     evidence: Evidence = None,
+    encoding: Encodings = "auto",
     progress: Progress | None = None,
 ) -> Report:
     """Describe a model on one HTML page, and check it against a target if one is given. It needs the plot extra.
@@ -94,10 +95,11 @@ def report(
         image_shape: as in `plot_weights`.
         seed: for the chains that show the mixing.
         format: the format of the target's file, as in `load_target`. The page is always HTML.
-        beta, pla_output, evidence: as in `load_target`.
+        beta, pla_output, evidence, encoding: as in `load_target`.
         progress: as in `verify`.
     """
-    seed, options = as_seed(seed), {"format": format, "beta": beta, "pla_output": pla_output, "evidence": evidence}
+    seed = as_seed(seed)
+    options = {"format": format, "beta": beta, "pla_output": pla_output, "evidence": evidence, "encoding": encoding}
     if target is None and (eps, margin, options) != (None, None, _NO_TARGET_OPTIONS):
         raise InputError("eps, margin and the target options are about a target, and none was given")
     if output is not None:

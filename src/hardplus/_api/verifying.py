@@ -8,7 +8,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from hardplus._api.arguments import Evidence, TargetLike, as_reading, as_target
+from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_reading, as_target
 from hardplus._checker.verdict import Statement
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import UnsatisfiableError
@@ -32,6 +32,7 @@ def verify(
     beta: float = 1.0,
     pla_output: int | str | None = None,
     evidence: Evidence = None,
+    encoding: Encodings = "auto",
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Verification:
@@ -55,14 +56,22 @@ def verify(
         eps: as in `compile`; 1e-3 by default.
         margin: as in `compile`.
         format: the format of the target's file, as in `load_target`. The model's is found from its content.
-        beta, pla_output, evidence: as in `load_target`.
+        beta, pla_output, evidence, encoding: as in `load_target`.
         threads: the most threads to use. It never changes the result, and the checker keeps to one at present.
         progress: called with the states visited and the states in all.
     """
     if threads is not None:
         whole_number(threads, "threads", 1)
     question = Question.of(
-        model, target, eps, margin, format=format, beta=beta, pla_output=pla_output, evidence=evidence
+        model,
+        target,
+        eps,
+        margin,
+        format=format,
+        beta=beta,
+        pla_output=pla_output,
+        evidence=evidence,
+        encoding=encoding,
     )
     return question.verify(progress)
 

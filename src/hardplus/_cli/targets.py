@@ -30,6 +30,12 @@ _target_options = together(
     click.option("--beta", type=float, default=1.0, help="Costs and energies give f = -BETA * cost.  [default: 1]"),
     click.option("--pla-output", metavar="K", help="Take one output of a PLA, by its name or its index from 0."),
     click.option(
+        "--encoding",
+        default="auto",
+        metavar="auto|binary|one-hot|domain-wall",
+        help="How integers and categories become bits.  [default: auto, for each variable]",
+    ),
+    click.option(
         "--evidence",
         metavar="FILE|a=1,b=0|none",
         help="Forbid the states that disagree with these values.  [default: the .evid file beside a .uai]",
@@ -38,7 +44,7 @@ _target_options = together(
 
 
 def takes_target(*, required: bool = True) -> Callable[[_Command], _Command]:
-    """Give a command the argument `target`, from TARGET or -e, and `format`, `beta`, `pla_output` and `evidence`."""
+    """Give a command the argument `target`, from TARGET or -e, and the options of `load_target`."""
 
     def decorate(command: _Command) -> _Command:
         @wraps(command)

@@ -23,7 +23,8 @@ from hardplus._formats.readers.uai import evidence_beside, read_evidence
 from hardplus._formats.source import PathLike, Source, blaming, read_source, suffix_of
 from hardplus._model import RBM
 from hardplus._support.arguments import check_choice, positive
-from hardplus._targets.restating import with_evidence
+from hardplus._targets.outline import Encodings, as_encodings
+from hardplus._targets.restating import encoded, with_evidence
 from hardplus._targets.target import Target
 
 MAX_TARGET_BYTES = 1 << 28
@@ -46,6 +47,7 @@ def load_target(
     beta: float = 1.0,
     pla_output: int | str | None = None,
     evidence: Evidence = None,
+    encoding: Encodings = "auto",
 ) -> Target:
     """Read a target from a name such as "parity:8", a file, standard input ("-"), an array, a model or a dimod model.
 
@@ -62,11 +64,13 @@ def load_target(
         pla_output: one output of a PLA, by its index from 0 or its name, instead of the whole relation.
         evidence: forbids the states that disagree: `{"a": 1}`, "a=1,b=0" or a UAI evidence file. A .uai file takes
             the .evid file beside it, unless this is "none".
+        encoding: how integers and categories become bits: "binary", "one-hot", "domain-wall", or "auto" to choose for
+            each variable. A mapping gives one for each of some variables.
     """
     if format is not None:
         format = str(format).lower().lstrip(".")
         check_choice(format := ALIASES.get(format, format), "format", FORMATS)
-    options = Options(_as_beta(beta), pla_output)
+    options = Options(_as_beta(beta), pla_output, encoding := as_encodings(encoding))
     if isinstance(source, str | os.PathLike) and not _is_name(source):
         file = _opened(source)
         with blaming(file.name):
@@ -78,7 +82,7 @@ def load_target(
     else:
         target = _from_object(source, options)
         _check_heeded(options, target, None, has_costs=is_dimod_object(source))
-    return _with_evidence(target, evidence)
+    return _with_evidence(encoded(target, encoding), evidence)
 
 
 def read_expression_file(source: Source, _: Options) -> Target:

@@ -21,11 +21,11 @@ from numpy.typing import NDArray
 from hardplus._core.arrays import Bits, Mask
 from hardplus._core.errors import InputError
 from hardplus._core.terms import Term
-from hardplus._core.variables import Values, Variable, size_of, width_of
+from hardplus._core.variables import ENCODINGS, Values, Variable, size_of, width_of
 from hardplus._support.arguments import BIT_SPELLINGS
 from hardplus._support.assignments import Given, read_bit, read_pairs
 from hardplus._support.names import default_names
-from hardplus._support.wording import listed
+from hardplus._support.wording import counted, listed
 
 # Each of these takes one bit, which has the variable's own name.
 BIT, SPIN = range(2), range(-1, 2, 2)
@@ -88,6 +88,13 @@ class Codebook:
         """Return each variable some of whose bits' states are no code, with the term that forbids those."""
         return [(each, each._forbidding()) for each in self.coded.values() if each.size < 1 << len(each.units)]
 
+    def summary(self) -> str:
+        """Say how the variables are encoded, as the end of a description."""
+        encoded = [each for each in self.coded.values() if is_encoded(each)]
+        names = {encoding: [each.name for each in encoded if each.encoding == encoding] for encoding in ENCODINGS}
+        groups = [f"{encoding} ({listed(own)})" for encoding, own in names.items() if own]
+        return f"; {counted(self.visible, 'bit')}, encoded as {' and '.join(groups)}" * bool(groups)
+
     def decode(self, states: Bits) -> tuple[NDArray[Any], Mask]:
         """Return the values, shape (rows, variables), with None for an invalid code, and which rows have none such.
 
@@ -149,6 +156,16 @@ class Codebook:
         }
         labels = self.given_labels and tuple(self.given_labels[unit] for unit in np.argsort(positions).tolist())
         return Codebook(self.visible, names, labels, coded)
+
+
+def is_encoded(variable: Variable) -> bool:
+    """Whether there is a choice of encodings for a variable's values."""
+    return variable.size > 1 and variable.values not in (BIT, SPIN)
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether a bit's name is such as x3, and so states no code."""
+    return name.isalnum()
 
 
 def as_values(name: str, values: Iterable[Any]) -> Values:

@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 
 from hardplus._core.arrays import Floats
 from hardplus._core.errors import InputError
-from hardplus._core.variables import Values, Variable, size_of
+from hardplus._core.variables import ENCODINGS, Values, Variable, size_of
+from hardplus._support.arguments import check_choice
 from hardplus._support.names import MAX_VARIABLES, Variables
 from hardplus._targets.codebook import BIT, MAX_LISTED_VALUES, SPIN, as_values, bit_names
 from hardplus._targets.draft import Draft
@@ -27,6 +28,18 @@ from hardplus._targets.objective import Objective
 
 # "auto", one encoding for all, or one for each of some variables by name, which leaves the rest to "auto".
 Encodings = str | Mapping[str, str]
+
+
+def as_encodings(encodings: Encodings) -> Encodings:
+    """Check what a caller has given. The keys of a mapping may be labels."""
+    if isinstance(encodings, Mapping):
+        return {str(label): str(as_encodings(str(encoding))) for label, encoding in encodings.items()}
+    check_choice(encoding := str(encodings).lower().replace("_", "-"), "encoding", ("auto", *ENCODINGS))
+    return encoding
+
+
+def stated_for(name: str, encodings: Encodings) -> str:
+    return encodings if isinstance(encodings, str) else encodings.get(name, "auto")
 
 
 class _Step(NamedTuple):
@@ -130,8 +143,8 @@ class Outline:
         return Encoder(draft, coded, firsts)
 
     def _encoding(self, name: str, values: Values, encodings: Encodings) -> str:
-        encoding = encodings if isinstance(encodings, str) else encodings.get(name, "auto")
-        if values == SPIN or encoding == "auto":
+        encoding = stated_for(name, encodings)
+        if values == SPIN or size_of(values) == 1 or encoding == "auto":
             return "binary"
         if encoding != "binary" and size_of(values) > MAX_LISTED_VALUES:
             raise InputError(

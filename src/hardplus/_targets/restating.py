@@ -1,11 +1,13 @@
-"""Makes targets of targets: their sum, or one with evidence."""
+"""Makes targets of targets: their sum, one with evidence, one in other encodings, or one that fits a model."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -13,16 +15,111 @@ from hardplus._core.arrays import read_only
 from hardplus._core.cubes import Cubes
 from hardplus._core.errors import InputError
 from hardplus._core.terms import Cases, Clauses, Term
-from hardplus._core.variables import Variable
+from hardplus._core.variables import ENCODINGS, Variable
 from hardplus._support.assignments import Given
+from hardplus._support.names import default_names, matched
 from hardplus._support.wording import counted, listed
-from hardplus._targets.codebook import Codebook
+from hardplus._targets.codebook import MAX_LISTED_VALUES, Codebook, bit_names, is_encoded, is_plain_name, shown
 from hardplus._targets.draft import Draft
 from hardplus._targets.labels import Label, Labels, label_starts
 from hardplus._targets.objective import joint_objective
+from hardplus._targets.outline import Encodings, stated_for
 
 if TYPE_CHECKING:
     from hardplus._targets.target import Target
+
+
+class Recipe(NamedTuple):
+    """How to make a target again in other encodings, and those that the user has asked for."""
+
+    make: Callable[[Encodings], Target]
+    stated: Encodings
+
+
+def encoded(target: Target, encodings: Encodings) -> Target:
+    """Return the target in these encodings. "auto" leaves a variable as it is."""
+    variables = _with_own_bits(target._codebook)
+    if unknown := [] if isinstance(encodings, str) else sorted(encodings.keys() - set(target._codebook.names)):
+        raise InputError(f"an encoding is given for {listed(unknown)}, but the target has no such variable")
+    asked = {each.name: code for each in variables if (code := stated_for(each.name, encodings)) != "auto"}
+    changed = [each for each in variables if asked.get(each.name, each.encoding) != each.encoding]
+    if (recipe := target._recipe) is None or not asked:
+        for each in changed:
+            raise InputError(f"{each.name} is stored as {each.encoding}; read its source again to encode it otherwise")
+        return target
+    stated = {each.name: stated_for(each.name, recipe.stated) for each in variables} | asked
+    remade = recipe.make({each.name: each.encoding for each in variables} | asked) if changed else target
+    return replace(remade, _recipe=recipe._replace(stated=stated))
+
+
+def for_model(target: Target, names: tuple[str, ...], codebook: Codebook | None) -> Target:
+    """Return the same function of a model's visible units. Unless the user chose, the encodings are the model's."""
+    if (recipe := target._recipe) is not None:
+        known = {normalize("NFC", name) for name in names}
+        free = (each for each in _with_own_bits(target._codebook) if stated_for(each.name, recipe.stated) == "auto")
+        target = encoded(target, {each.name: _encoding_among(known, each) or "auto" for each in free})
+    _check_codes(target._codebook, names)
+    numbers, warnings = matched(names, target.names)
+    if numbers is None and names != target.names and _with_own_bits(target._codebook):
+        warnings += (f"the model's visible units have no names, so they were taken to be {listed(target.names)}",)
+    if numbers is not None:
+        renumbering = np.array([0, *numbers]).__getitem__
+        target = replace(
+            target,
+            _graph=target._graph.renumbered(renumbering),
+            _codebook=target._codebook.reordered([number - 1 for number in numbers], names),
+            _objective=target._objective.renumbered(renumbering),
+            _recipe=None,
+        )
+    if codebook is not None:
+        _check_variables(target._codebook, codebook)
+    return replace(target, warnings=target.warnings + warnings)
+
+
+def _with_own_bits(codebook: Codebook) -> list[Variable]:
+    """Return the variables whose bits are named for their code, unlike those of a spin or of an adder's integers."""
+    names = codebook.bit_names
+    return [each for each in codebook.coded.values() if is_encoded(each) and not is_plain_name(names[each.units[0]])]
+
+
+def _encoding_among(names: set[str], variable: Variable) -> str | None:
+    """Return the encoding in which all of a variable's bits have names among these."""
+    for encoding in ENCODINGS if variable.size <= MAX_LISTED_VALUES else ["binary"]:
+        if names.issuperset(bit_names(normalize("NFC", variable.name), variable.values, encoding)):
+            return encoding
+    return None
+
+
+def _check_codes(codebook: Codebook, names: tuple[str, ...]) -> None:
+    """Refuse a model that has names, but not those of a variable's code. Positions would match another code."""
+    variables = _with_own_bits(codebook)
+    known = {normalize("NFC", name) for name in names} if variables and names != default_names(len(names)) else None
+    for each in variables if known else ():
+        own = [codebook.bit_names[unit] for unit in each.units]
+        if known and not known.issuperset(normalize("NFC", name) for name in own):
+            theirs = _encoding_among(known, each)
+            found = f"the model encodes it as {theirs}" if theirs else f"the model has {listed(names)}"
+            raise InputError(
+                f"the target's {each.name} has the values {shown(each.values)}, encoded as {each.encoding} in the bits "
+                f"{listed(own)}, but {found}"
+            )
+
+
+def _check_variables(ours: Codebook, model: Codebook) -> None:
+    """Refuse a model that reads a variable's bits otherwise than the target, over the same bits."""
+    tables = [{each.name: each for each in codebook.coded.values()} for codebook in (ours, model)]
+    for name, either in (tables[0] | tables[1]).items():
+        left, right = (table.get(name) for table in tables)
+        # A spin, or an adder's integer, that only one side knows of leaves the bits' meaning alone.
+        if _codes_of(left) != _codes_of(right) if left and right else either.size == 1:
+            kinds = (f"the values {shown(each.values)}" if each else "no such variable" for each in (left, right))
+            raise InputError("the variable {} differs: the target has {}, and the model {}".format(name, *kinds))
+
+
+def _codes_of(variable: Variable) -> object:
+    if variable.encoding == "one-hot":
+        return set(zip(variable.values, variable.units, strict=True))
+    return variable.values, variable.encoding, variable.units
 
 
 def stated_terms(target: Target) -> tuple[tuple[Term, ...], Labels]:
@@ -55,7 +152,12 @@ def with_evidence(target: Target, given: Given, origin: str = "") -> Target:
         warnings=target.warnings,
         _rows=target._rows,
         _holds_sample=target._holds_sample,
+        _recipe=target._recipe and target._recipe._replace(make=partial(_remade, target._recipe, given, origin)),
     )
+
+
+def _remade(recipe: Recipe, given: Given, origin: str, encodings: Encodings) -> Target:
+    return with_evidence(recipe.make(encodings), given, origin)
 
 
 def combined(parts: Sequence[Target], names: Iterable[str] | None) -> Target:

@@ -21,7 +21,7 @@ from hardplus._core.graph import FactorGraph
 from hardplus._core.terms import Cases, Clauses, Equation, Inequality, ModelTerm, Polynomial, Ridge, Table, Term
 from hardplus._core.variables import ENCODINGS, Variable, width_of
 from hardplus._model import ACTIVATIONS, RBM, is_sparse_better
-from hardplus._targets.codebook import MAX_LISTED_VALUES, Codebook, as_values, bit_names
+from hardplus._targets.codebook import MAX_LISTED_VALUES, Codebook, as_values, bit_names, is_plain_name
 from hardplus._targets.labels import Label, Labels, label_starts
 from hardplus._targets.numbers import Value
 from hardplus._targets.objective import Objective, Part
@@ -143,7 +143,7 @@ def _variable(names: tuple[str, ...], name: Any, label: Any, spelled: Any, encod
     _check(encoding == "binary" or variable.size <= MAX_LISTED_VALUES, f"{name} has too many values")
     # The integers of an adder are read off bits that have other names.
     own = [names[unit] for unit in units]
-    is_view = encoding == "binary" and values == range(1 << len(units)) and all(map(str.isalnum, own))
+    is_view = encoding == "binary" and values == range(1 << len(units)) and all(map(is_plain_name, own))
     _check(is_view or own == bit_names(name, values, encoding), f"the bits of {name} are named for another code")
     return variable
 

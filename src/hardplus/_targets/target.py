@@ -22,17 +22,17 @@ from hardplus._core.variables import Variable
 from hardplus._model import RBM
 from hardplus._support.arguments import as_floats, as_rows, as_states, check_choice, check_unmasked
 from hardplus._support.display import Displayed
-from hardplus._support.names import GivenLiteral, Variables, matched
+from hardplus._support.names import GivenLiteral, Variables
 from hardplus._support.wording import counted
 from hardplus._targets.cases import Cover, DistinctRows, pattern_cube
-from hardplus._targets.codebook import Codebook
+from hardplus._targets.codebook import Codebook, is_encoded
 from hardplus._targets.draft import MAX_TABLE_VARIABLES, RELATIONS, Draft
 from hardplus._targets.expressions.lowering import add_expression
 from hardplus._targets.labels import Label, Labels, first_broken, label_places, label_starts
 from hardplus._targets.numbers import Exact, Value, as_exact, as_meant, rounded
 from hardplus._targets.objective import Objective, log_weight_of
 from hardplus._targets.outline import Encodings, Outline
-from hardplus._targets.restating import combined
+from hardplus._targets.restating import Recipe, combined, for_model
 
 Number = float | Fraction | Decimal
 # A product of literals, or one literal, and its coefficient.
@@ -75,8 +75,8 @@ class Target(Displayed):
     # Whether it is that, or has such a part.
     _holds_sample: bool = False
     warnings: tuple[str, ...] = ()
-    # Makes the same target with other encodings, if it has any that can change.
-    _recipe: Callable[[Encodings], Target] | None = None
+    # None if there is no encoding to choose, or if the target was read back from a model file.
+    _recipe: Recipe | None = None
 
     def __post_init__(self) -> None:
         if self._codebook is _UNSTATED_CODEBOOK:
@@ -127,19 +127,9 @@ class Target(Displayed):
         """Return the label of each factor of the graph. Several factors may make up one constraint."""
         return [label.shown for label in self._labels.take(label_places(self._graph.terms, factors))]
 
-    def _in_order_of(self, names: tuple[str, ...]) -> Target:
-        """Return the same function of a model's visible units, which have these names."""
-        numbers, warnings = matched(names, self.names)
-        if numbers is None:
-            return replace(self, warnings=self.warnings + warnings)
-        renumbering = np.array([0, *numbers]).__getitem__
-        return replace(
-            self,
-            _graph=self._graph.renumbered(renumbering),
-            _codebook=self._codebook.reordered([number - 1 for number in numbers], names),
-            _objective=self._objective.renumbered(renumbering),
-            _recipe=None,
-        )
+    def _in_order_of(self, names: tuple[str, ...], codebook: Codebook | None = None) -> Target:
+        """Return the same function of a model's visible units, which have these names and perhaps this codebook."""
+        return for_model(self, names, codebook)
 
     @classmethod
     def _of(cls, source: Draft | Outline, description: str, encodings: Encodings = "auto") -> Target:
@@ -148,16 +138,18 @@ class Target(Displayed):
         names, labels = tuple(draft.variables.numbers) or None, tuple(draft.bit_labels or ())
         codebook = Codebook(draft.variables.visible, names, None if labels in ((), names) else labels, draft.coded)
         graph, objective, constraints = draft.finish()
+        has_choice = isinstance(source, Outline) and any(map(is_encoded, draft.coded.values()))
+        recipe = Recipe(partial(cls._of, source, description), encodings) if has_choice else None
         return cls._assembled(
             graph,
-            description,
+            description + codebook.summary() * has_choice,
             codebook,
             objective,
             constraints,
             warnings=tuple(draft.warnings),
             _rows=draft.sample_size,
             _holds_sample=draft.sample_size is not None,
-            _recipe=partial(cls._of, source, description) if isinstance(source, Outline) and source.domains else None,
+            _recipe=recipe,
         )
 
     @classmethod

@@ -109,7 +109,7 @@ def multiplier(arguments: str) -> Target:
 def _name_integers(draft: Draft, **widths: int) -> None:
     """Read the bits in order as integers of these widths, low bit first."""
     first = 0
-    for place, (name, width) in enumerate(widths.items()):
+    for place, (name, width) in enumerate(pair for pair in widths.items() if pair[1]):
         draft.coded[place] = Variable(name, name, range(1 << width), "binary", tuple(range(first, first + width)))
         first += width
 
