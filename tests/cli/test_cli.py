@@ -25,7 +25,8 @@ def test_the_example_counts_the_independent_sets_of_the_petersen_graph(cli):
     assert verified.json["error_bound"] == compiled["error_bound"]
 
     log_z = cli("logz", "m", "--json").json
-    assert log_z == {"log_z": pytest.approx(math.log(76), abs=2e-3), "method": "enumerate", "exact": True}
+    assert log_z.pop("log_z") == pytest.approx(math.log(76), abs=2e-3)
+    assert log_z == {"method": "enumerate", "exact": True, "warnings": []}
 
     inspected = cli("inspect", "m", "--json").json
     assert all(inspected[key] == compiled[key] for key in ("visible", "hidden", "max_weight"))

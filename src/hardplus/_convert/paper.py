@@ -57,8 +57,8 @@ def thresholds(model: RBM, tolerance: Tolerance) -> Iterator[RBM]:
         hard(y) = b [y > 0] + sum_k w_k [y - Q_k (1 - x_k) > 0].
 
     A tie must come out the same in every one of these units, so the numbers are first snapped to a binary grid on which
-    plain floating point makes no error.
-    The first result has every sum exact. The second is closer, and has the units' inputs exact.
+    plain floating point makes no error. In the first result every sum is exact. The second is closer to the source,
+    and only its units' inputs are exact.
     """
     grids = {_grid(model, tolerance.rounding, with_outputs=choice): choice for choice in (False, True)}
     for grid, with_outputs in sorted(grids.items(), reverse=True):
