@@ -88,7 +88,7 @@ def test_a_checkpoint_of_another_job_is_refused_and_kept(query, model, options, 
         (lambda data: b"\x00\xff" + data, "not a whole checkpoint"),
         (lambda _: b"[1, 2]", "not a whole checkpoint"),
         (lambda data: data.replace(b'"done": 3', b'"done": 5'), "damaged"),
-        (lambda data: data.replace(b'"format_version": 1', b'"format_version": 2'), "format version 2"),
+        (lambda data: data.replace(b'"format_version": 1', b'"format_version": 9'), "format version 9"),
     ],
 )
 def test_any_other_file_is_refused_and_kept(change, message, tmp_path):

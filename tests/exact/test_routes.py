@@ -124,7 +124,7 @@ def test_a_square_lattice_is_swept_at_its_own_width():
     ):
         graph[int(one)].add(int(other))
         graph[int(other)].add(int(one))
-    order = ordering.find_order(graph, [], math.inf)
+    order = ordering.find_order(graph, [2] * len(graph), math.inf)
     assert (order.width, order.cutset) == (17, ())
 
 

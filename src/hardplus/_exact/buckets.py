@@ -1,225 +1,271 @@
-"""Bucket elimination on a factor graph: forward for the total, then backward for marginals, draws or a mode."""
+"""Bucket elimination on a factor graph: forward for the total, then backward for marginals, draws or maxima.
+
+It serves models and targets alike. A node has any number of values, and a table may forbid some of its entries.
+"""
 
 import math
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from itertools import chain, combinations, pairwise
-from typing import Any
+from functools import cached_property, reduce
+from itertools import accumulate, combinations, pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from hardplus._core.arrays import Bits, Floats, Ints
-from hardplus._exact.logs import carry_over, hardplus, largest, sigmoid, softplus
+from hardplus._core.arrays import Floats, Ints
+from hardplus._exact.contraction import Contraction, KernelContractor, NumpyContractor, Scope, Table
+from hardplus._exact.logs import summed
 from hardplus._exact.ordering import Graph, Order
-from hardplus._exact.route import PartialSum
-
-# The tables that wait for each node, by their scope. A table has shape (2,), then an axis for each node of the scope.
-_Buckets = dict[int, dict[tuple[int, ...], Floats]]
+from hardplus._exact.route import ALONE, Crew, Memory, PartialSum, Pause, Query, Route
 
 _KEPT_ENTRIES = 1 << 25
 _TIE_ENTRIES, _MAX_TIES = 1 << 23, 1 << 14
+_QUERY_COSTS = {"log_z": 1, "marginals": 3, "mode": 1.5, "draws": 2}
 
 
 @dataclass(frozen=True, eq=False)
 class Factors:
-    """A log-weight over binary nodes. Its numbers are finite, with coarse and fine parts along their first axis."""
+    """A log-weight that is a sum of tables. Their scopes may be in any order, and their coarse parts lie on `grid`."""
 
-    # A mode maximises over this many first nodes, and a draw returns them. The others are summed out.
-    visible: int
-    biases: Floats  # (2, nodes)
-    edges: Ints  # (edges, 2)
-    weights: Floats  # (2, edges)
-    tables: Sequence[tuple[list[int], Floats]]  # each with its scope
+    # Each node's number of values.
+    sizes: Sequence[int]
+    tables: Sequence[Table]
     grid: float
 
     def graph(self) -> Graph:
-        graph: Graph = {node: set() for node in range(self.biases.shape[1])}
-        for one, other in chain(self.edges.tolist(), *(combinations(scope, 2) for scope, _ in self.tables)):
-            graph[one].add(other)
-            graph[other].add(one)
+        graph: Graph = {node: set() for node in range(len(self.sizes))}
+        for scope, _ in self.tables:
+            for one, other in combinations(scope, 2):
+                graph[one].add(other)
+                graph[other].add(one)
         return graph
 
 
+class Maxima(NamedTuple):
+    log: Floats
+    # Shape (nodes, count): a best state, and then others that come near it.
+    states: Ints
+    # Every other state falls short of the best by at least this, or by the slack.
+    least_dropped: float
+
+
+class _Move(NamedTuple):
+    # "pass" goes forward, "keep" does so and keeps the node's choices, and "back" uses them.
+    kind: Literal["pass", "keep", "back"]
+    node: int
+    # The node's segment.
+    start: int
+    stop: int
+
+
+def query_cost(query: Query) -> float:
+    """Return how many times as long as log Z a query takes."""
+    return _QUERY_COSTS[query]
+
+
+def route_of(order: Order, query: Query, nodes: str, start: Callable[[], Any]) -> Route:
+    """Describe an elimination. `nodes` says what they are."""
+    repeats = f", {order.repeats:,} times over" if order.cutset else ""
+    return Route(
+        "eliminate",
+        f"{nodes} in tables of up to 2^{order.width} entries{repeats}",
+        math.log10(order.seconds * query_cost(query)),
+        start,
+        tasks=1 << (order.repeats - 1).bit_length(),
+        states=order.entries,
+        layout=order.cutset,
+        is_stepwise=order.is_wide or not order.cutset,
+    )
+
+
 class BucketElimination:
-    """A `Solver`. Nodes are renumbered by their step, with the cutset after them all.
+    """Answers for one task: a state of the cutset. Inside, nodes are numbered by their steps, with the cutset last."""
 
-    For a mode, `factors` may fall short of the true log-weight by up to `slack`. `log_weights` gives the true one.
-    """
-
-    def __init__(self, factors: Factors, order: Order, slack: float, log_weights: Callable[[Bits], Floats]) -> None:
-        self._grid, self._steps, self._slack, self._log_weights = factors.grid, len(order.steps), slack, log_weights
+    def __init__(self, factors: Factors, order: Order) -> None:
         nodes = [node for node, _ in order.steps] + list(order.cutset)
-        self._places = np.argsort(nodes)
-        self._visible = self._places[: factors.visible]
-        places, late = self._places.tolist(), order.late_nodes
-        self._scopes = [tuple(sorted(places[other] for other in scope)) for _, scope in order.steps]
-        self._summed_in_mode = {places[node] for node in range(factors.visible, len(nodes)) if node not in late}
-        self._biases = factors.biases[:, nodes]
-        self._edges: list[list[tuple[int, Floats]]] = [[] for _ in nodes]
-        ends = np.sort(self._places[factors.edges], axis=1).tolist()
-        for (earlier, later), weight in zip(ends, factors.weights.T, strict=True):
-            self._edges[earlier].append((later, weight))
-        self._tables = [
-            (sorted(places[node] for node in scope), table.transpose(0, *1 + np.argsort(self._places[scope])))
-            for scope, table in factors.tables
-        ]
-
-        # Only one segment of steps keeps its tables. The backward pass works the earlier ones out again.
-        entries = np.cumsum([1 << len(scope) for scope in self._scopes], dtype=np.float64)
-        kept = max(_KEPT_ENTRIES, math.sqrt((order.entries >> len(order.cutset)) * (2 << order.width)))
-        self._segment_starts = [0, *(np.flatnonzero(np.diff(entries // kept)) + 1).tolist()]
-        self._memory = threading.Semaphore(max(1, _KEPT_ENTRIES >> order.width))
-
-    def log_z(self, task: int) -> PartialSum:
-        with self._memory:
-            buckets = self._buckets(task)
-            for node in range(self._steps):
-                self._eliminate(node, buckets, task, summed=True)
-            return PartialSum(self._total(buckets))
-
-    def marginals(self, task: int) -> PartialSum:
-        chances = self._first_states(task, 1)[:, 0].astype(np.float64)
-        children = defaultdict(list)
+        self._order, self._steps, self._places = order, len(order.steps), np.argsort(nodes)
+        places = self._places.tolist()
+        self._sizes = [factors.sizes[node] for node in nodes]
+        self._scopes = [tuple(sorted([places[other] for other in scope])) for _, scope in order.steps]
+        # The last of each of these is for what has no node left, and so goes into the total.
+        self._children: list[list[int]] = [[] for _ in range(self._steps + 1)]
+        self._tables: list[list[Table]] = [[] for _ in range(self._steps + 1)]
         for node, scope in enumerate(self._scopes):
-            children[scope[0] if scope else None].append(node)
-        beliefs = dict.fromkeys(children[None], np.ones(()))
-        with self._memory, np.errstate(under="ignore"):
-            log, backward = self._forward_backward(task, range(self._steps))
-            for node, odds in backward:
-                belief, joint = beliefs.pop(node), np.empty((2, *odds.shape))
-                joint[1] = belief * sigmoid(odds)
-                joint[0] = belief - joint[1]
-                chances[node] = joint[1].sum()
-                for child in children[node]:
-                    beliefs[child] = _summed_onto(joint, (node, *self._scopes[node]), self._scopes[child])
-        return PartialSum(log, chances[self._places])
+            self._children[scope[0] if scope else -1].append(node)
+        for scope, values in factors.tables:
+            moved = [places[node] for node in scope]
+            if (rising := sorted(moved)) != moved:
+                values = values.transpose(0, *[1 + moved.index(node) for node in rising])
+            self._tables[min([self._steps, *rising[:1]])].append(Table(tuple(rising), values))
+        self._contractor = (KernelContractor if order.is_large else NumpyContractor)(self._sizes, factors.grid)
+        self._room = threading.Semaphore(max(1, _KEPT_ENTRIES >> order.width))
 
-    def mode(self, task: int) -> PartialSum:
-        """Follow the best choices backward, and with them every other that loses less than the slack."""
-        states, regrets, least_dropped = self._first_states(task, 1), np.zeros(1), math.inf
-        most_ties = max(1, min(_MAX_TIES, _TIE_ENTRIES // max(1, len(states))))
-        with self._memory:
-            top, backward = self._forward_backward(task, self._summed_in_mode)
-            for node, odds in backward:
-                if node in self._summed_in_mode:
-                    continue
-                log_odds = self._look_up(odds, node, states)
-                states[node] = log_odds > 0
-                losses = regrets + np.abs(log_odds)
-                if len(tied := np.flatnonzero(losses < self._slack)):
-                    tied, dropped = np.split(tied[np.argsort(losses[tied], kind="stable")], [most_ties - len(regrets)])
-                    least_dropped = min(least_dropped, losses[dropped].min(initial=math.inf))
-                if len(tied):
-                    others = states[:, tied]
-                    others[node] ^= 1
-                    states, regrets = np.hstack([states, others]), np.append(regrets, losses[tied])
-        candidates = states[self._visible].T
-        logs = self._log_weights(candidates)
-        best = largest(logs)
-        gap = float((top - logs[:, best]).sum()) + self._slack - least_dropped
-        return PartialSum(logs[:, best], candidates[best].astype(np.float64), max(0.0, gap))
+    def log_z(self, task: int, crew: Crew = ALONE) -> PartialSum:
+        moves = [_Move("pass", node, 0, self._steps) for node in range(self._steps)]
+        return PartialSum(self._total(self._walk(task, moves, {}, crew), task))
 
-    def draws(self, task: int, count: int, rng: np.random.Generator) -> Bits:
+    def marginals(self, task: int, crew: Crew = ALONE) -> PartialSum:
+        """The values are the probabilities of each node's values, one node after another."""
+        starts = [0, *accumulate(self._sizes)]
+        chances = np.zeros(starts[-1])
+        for node, value in self._cut(task).items():
+            chances[starts[node] + value] = 1
+
+        def back(node: int, choices: Floats, memory: Memory) -> None:
+            scope = (node, *self._scopes[node])
+            with np.errstate(under="ignore"):
+                joint = choices * memory.pop(f"belief {node}", np.ones(1))
+            memory["chances"][starts[node] : starts[node + 1]] = joint.sum(axis=1)
+            known = Table(scope, joint.reshape([self._sizes[each] for each in scope]))
+            for child in sorted(self._children[node], key=lambda child: -len(self._scopes[child])):
+                # A narrow belief comes far sooner from the one before it, if that holds its scope.
+                if not set(known.scope).issuperset(self._scopes[child]):
+                    known = Table(scope, joint.reshape([self._sizes[each] for each in scope]))
+                known = _summed_onto(known, self._scopes[child])
+                memory[f"belief {child}"] = known.values.reshape(-1)
+
+        memory = self._walk(task, self._there_and_back, {"chances": chances}, crew, back=back)
+        parts = [memory["chances"][starts[place] : starts[place + 1]] for place in self._places.tolist()]
+        return PartialSum(self._total(memory, task), np.concatenate([np.zeros(0), *parts]))
+
+    def maxima(self, task: int, crew: Crew = ALONE, *, sums: Collection[int] = (), slack: float = 0.0) -> Maxima:
+        """Follow the best choices backward, and with them every other that loses less than the slack.
+
+        The nodes in `sums`, which must go before all their neighbours, are summed out instead.
+        """
+        summed_out = {int(self._places[node]) for node in sums}
+        most_ties = max(1, min(_MAX_TIES, _TIE_ENTRIES // max(1, len(self._sizes))))
+
+        def back(node: int, choices: Floats, memory: Memory) -> None:
+            if node in summed_out:
+                return
+            states, regrets = memory["states"], memory["regrets"]
+            losses = regrets + self._look_up(choices, node, states)
+            states[node] = best = losses.argmin(axis=0)
+            losses[best, np.arange(len(best))] = np.inf
+            if len(tied := np.flatnonzero(losses < slack)):
+                tied, dropped = np.split(tied[np.argsort(losses.flat[tied], kind="stable")], [most_ties - len(best)])
+                memory["least"] = np.minimum(memory["least"], losses.flat[dropped].min(initial=math.inf))
+            if len(tied):
+                others = states[:, tied % len(best)]
+                others[node] = tied // len(best)
+                memory["states"], memory["regrets"] = np.hstack([states, others]), np.append(regrets, losses.flat[tied])
+
+        memory = {"states": self._first_states(task, 1), "regrets": np.zeros(1), "least": np.full(1, math.inf)}
+        memory = self._walk(task, self._there_and_back, memory, crew, summed_out, back)
+        return Maxima(self._total(memory, task), memory["states"][self._places], float(memory["least"][0]))
+
+    def draws(self, task: int, count: int, rng: np.random.Generator) -> Ints:
+        """Return shape (nodes, count)."""
         states = self._first_states(task, count)
-        with self._memory:
-            for node, odds in self._forward_backward(task, range(self._steps))[1]:
-                states[node] = rng.random(count) < sigmoid(self._look_up(odds, node, states))
-        return states[self._visible].T
 
-    def _is_on(self, node: int, task: int) -> bool:
-        return bool(task >> (node - self._steps) & 1)
+        def back(node: int, choices: Floats, _: Memory) -> None:
+            below = self._look_up(choices, node, states).cumsum(axis=0)
+            # Scaled by the last sum, so that rounding cannot pick a forbidden value.
+            states[node] = (below <= rng.random(count) * below[-1]).sum(axis=0)
 
-    def _first_states(self, task: int, count: int) -> Bits:
+        self._walk(task, self._there_and_back, {}, ALONE, back=back)
+        return states[self._places]
+
+    @cached_property
+    def _there_and_back(self) -> list[_Move]:
+        """Only one segment of steps keeps its choices. The way back works the earlier ones out again."""
+        order = self._order
+        kept = max(_KEPT_ENTRIES, math.sqrt(order.entries // order.repeats * (2 << order.width)))
+        ends = np.flatnonzero(np.diff(np.cumsum(order.step_entries, dtype=np.float64) // kept)) + 1
+        segments = list(pairwise([0, *ends.tolist(), self._steps]))
+        moves = [_Move("pass", node, start, stop) for start, stop in segments[:-1] for node in range(start, stop)]
+        for start, stop in reversed(segments):
+            moves += [_Move("keep", node, start, stop) for node in range(start, stop)]
+            moves += [_Move("back", node, start, stop) for node in reversed(range(start, stop))]
+        return moves
+
+    def _walk(
+        self,
+        task: int,
+        moves: list[_Move],
+        memory: Memory,
+        crew: Crew,
+        sums: Collection[int] | None = None,
+        back: Callable[[int, Floats, Memory], None] = lambda *_: None,
+    ) -> Memory:
+        """Make the moves. All that one leaves for the next is in `memory`, so the work can pause between any two."""
+        cut, first = self._cut(task), 0
+        # Another version of hardplus may have planned other moves.
+        plan = zlib.crc32(repr((self._places.tolist(), moves[-1:], len(moves))).encode())
+        if crew.paused is not None and crew.paused.plan == plan:
+            first, memory = crew.paused.moves, dict(crew.paused.memory)
+        work = list(accumulate(self._order.step_entries[move.node] for move in moves))
+        with self._room:
+            for made, move in enumerate(moves[first:], start=first + 1):
+                if move.kind == "back":
+                    back(move.node, memory.pop(f"choices {move.node}"), memory)
+                else:
+                    how = Contraction(sums is None or move.node in sums, keeps_choices=move.kind == "keep")
+                    self._forward(move, how, cut, memory, crew)
+                crew.reach(Pause(plan, made, work[made - 1] / work[-1], memory))
+        return memory
+
+    def _forward(self, move: _Move, how: Contraction, cut: dict[int, int], memory: Memory, crew: Crew) -> None:
+        node, scope = move.node, self._scopes[move.node]
+        tables = self._own_tables(node, cut)
+        for child in self._children[node]:
+            # What came from an earlier segment is needed again on the way back.
+            is_needed = move.kind == "pass" and child < move.start
+            values = memory[f"message {child}"] if is_needed else memory.pop(f"message {child}")
+            tables.append(Table(self._scopes[child], values))
+        message, choices = self._contractor.contract(tables, (node, *scope), how, crew)
+        if not (how.keeps_choices and scope and scope[0] >= move.stop):
+            memory[f"message {node}"] = message
+        if how.keeps_choices:
+            memory[f"choices {node}"] = choices
+
+    def _own_tables(self, node: int, cut: dict[int, int]) -> list[Table]:
+        if not cut:
+            return list(self._tables[node])
+        tables = []
+        for scope, values in self._tables[node]:
+            fixed = [cut[other] for other in scope if other in cut]
+            index: Any = ..., *fixed
+            tables.append(Table(scope[: len(scope) - len(fixed)], values[index]))
+        return tables
+
+    def _total(self, memory: Memory, task: int) -> Floats:
+        if task >= self._order.repeats:
+            return np.array([-np.inf, 0.0])
+        constants = [values for _, values in self._own_tables(-1, self._cut(task))]
+        roots = [memory[f"message {node}"] for node in self._children[-1]]
+        return summed(np.array([np.zeros(2), *constants, *roots]).T)
+
+    def _cut(self, task: int) -> dict[int, int]:
+        """Return the value of each node of the cutset. Tasks past its last state only make up a power of two."""
+        values = {}
+        for node in range(self._steps, len(self._sizes)):
+            task, values[node] = divmod(task, self._sizes[node])
+        return values
+
+    def _first_states(self, task: int, count: int) -> Ints:
         """Return shape (nodes, count), with the cutset filled in."""
-        states = np.zeros((len(self._edges), count), dtype=np.uint8)
-        for node in range(self._steps, len(states)):
-            states[node] = self._is_on(node, task)
+        states = np.zeros((len(self._sizes), count), dtype=np.min_scalar_type(max(self._sizes, default=0)))
+        for node, value in self._cut(task).items():
+            states[node] = value
         return states
 
-    def _look_up(self, odds: Floats, node: int, states: Bits) -> Floats:
+    def _look_up(self, choices: Floats, node: int, states: Ints) -> Floats:
         positions = np.zeros(states.shape[1], dtype=np.int64)
         for other in self._scopes[node]:
-            positions += positions + states[other]
-        return odds.ravel()[positions]
-
-    def _field(self, node: int, task: int) -> Floats:
-        """Return a node's bias, with the weights from the later nodes of the cutset that are on."""
-        terms = (weight for other, weight in self._edges[node] if other >= self._steps and self._is_on(other, task))
-        return sum(terms, self._biases[:, node])
-
-    def _buckets(self, task: int) -> _Buckets:
-        terms = (self._field(node, task) for node in range(self._steps, len(self._edges)) if self._is_on(node, task))
-        buckets: _Buckets = {}
-        self._post(buckets, (), sum(terms, np.zeros(2)))
-        for scope, table in self._tables:
-            cut = [int(self._is_on(node, task)) for node in scope if node >= self._steps]
-            index: Any = ..., *cut
-            self._post(buckets, tuple(scope[: len(scope) - len(cut)]), np.array(table[index]))
-        return buckets
-
-    def _post(self, buckets: _Buckets, scope: tuple[int, ...], table: Floats) -> None:
-        """Hand a table to the first node of its scope, or add it to the total. The table is used up."""
-        waiting = buckets.setdefault(scope[0] if scope else self._steps, {})
-        if scope in waiting:
-            table += waiting[scope]
-        carry_over(table, self._grid)
-        waiting[scope] = table
-
-    def _total(self, buckets: _Buckets) -> Floats:
-        return buckets[self._steps][()]
-
-    def _eliminate(self, node: int, buckets: _Buckets, task: int, summed: bool) -> Floats:
-        """Pass a node's tables on to the next node of its scope. Return its log-odds given that scope, in two parts."""
-        scope = self._scopes[node]
-        offs, log_odds = [], [self._field(node, task).reshape(2, *[1] * len(scope))]
-        for other, weight in self._edges[node]:
-            if other < self._steps:
-                log_odds.append(_spread(np.array([[0, weight[0]], [0, weight[1]]]), (other,), scope))
-        for (_, *rest), table in buckets.pop(node, {}).items():
-            offs.append(_spread(table[:, 0], rest, scope))
-            log_odds.append(_spread(table[:, 1] - table[:, 0], rest, scope))
-        combined = np.broadcast_to(_added(log_odds), (2,) * (1 + len(scope)))
-        message = softplus(combined) if summed else hardplus(combined)
-        if offs:
-            message += _added(offs)
-        self._post(buckets, scope, message)
-        return combined
-
-    def _forward_backward(self, task: int, summed: Collection[int]) -> tuple[Floats, Iterator[tuple[int, Floats]]]:
-        """Return the total, and each node's log-odds given its scope, last node first."""
-
-        def run(start: int, stop: int, buckets: _Buckets) -> list[tuple[int, Floats]]:
-            return [(n, np.add(*self._eliminate(n, buckets, task, n in summed))) for n in range(start, stop)]
-
-        buckets, segments = self._buckets(task), []
-        for start, stop in pairwise(self._segment_starts):
-            segments.append((start, stop, {node: dict(tables) for node, tables in buckets.items()}))
-            run(start, stop, buckets)
-        last = run(self._segment_starts[-1], self._steps, buckets)
-
-        def backward(odds: list[tuple[int, Floats]]) -> Iterator[tuple[int, Floats]]:
-            while odds or segments:
-                odds = odds or run(*segments.pop())
-                yield odds.pop()
-
-        return self._total(buckets), backward(last)
+            positions = positions * self._sizes[other] + states[other]
+        return choices[:, positions]
 
 
-def _spread(table: Floats, scope: Collection[int], wider: Iterable[int]) -> Floats:
-    return table.reshape(2, *(2 if node in scope else 1 for node in wider))
-
-
-def _added(tables: list[Floats]) -> Floats:
-    """Add the smallest first, so that few sums are of full size."""
-    smallest, *others = sorted(tables, key=lambda table: table.size)
-    return sum(others, smallest)
-
-
-def _summed_onto(joint: Floats, scope: tuple[int, ...], narrower: Collection[int]) -> Floats:
+def _summed_onto(joint: Table, narrower: Scope) -> Table:
     # One axis at a time, which is much faster than NumPy's sum over many short axes.
-    for axis in reversed([axis for axis, node in enumerate(scope) if node not in narrower]):
-        halves = np.moveaxis(joint, axis, 0)
-        joint = halves[0] + halves[1]
-    return joint
+    values, axis = joint.values, 0
+    for node in joint.scope:
+        if node in narrower:
+            axis += 1
+        else:
+            values = reduce(np.add, np.moveaxis(values, axis, 0))
+    return Table(narrower, values)

@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hardplus._core.arrays import Floats, Ints, numbered_states
-from hardplus._exact.buckets import BucketElimination, Factors
+from hardplus._core.arrays import Bits, Floats, Ints, numbered_states
+from hardplus._exact.buckets import BucketElimination, Factors, query_cost, route_of
+from hardplus._exact.contraction import Table
+from hardplus._exact.logs import largest
 from hardplus._exact.ordering import Order, could_beat, find_order
-from hardplus._exact.route import Requirements, Route
+from hardplus._exact.route import ALONE, Crew, PartialSum, Requirements, Route
 from hardplus._exact.submodel import Submodel
 from hardplus._support.numerics import split
 
-_QUERY_COSTS = {"log_z": 1, "marginals": 2.5, "mode": 1, "draws": 1.5}
 _MAX_SLACK, _MAX_ROOTS, _MAX_SUMS = 0.1, 6, 1 << 12
 # A mode without slack is worth this long, or this many times longer.
 _SURE_SECONDS, _SURE_FACTOR = 5.0, 4.0
@@ -27,44 +28,67 @@ _SURE_SECONDS, _SURE_FACTOR = 5.0, 4.0
 class _Design(NamedTuple):
     factors: Factors
     order: Order
+    # For a mode, the factors may fall short of g by up to this.
     slack: float = 0.0
 
 
 def elimination_route(model: Submodel, needs: Requirements) -> Route | None:
-    cost, nodes = _QUERY_COSTS[needs.query], model.visible + model.hidden
-    seconds = needs.seconds_to_beat / cost
+    nodes, seconds = model.visible + model.hidden, needs.seconds_to_beat / query_cost(needs.query)
     if not could_beat(seconds, nodes, model.weights.nnz):
         return None
     first = range(model.visible, nodes) if needs.query == "mode" else ()
+    # The numbers of hidden nodes depend on the design, so a mode cannot take those from a checkpoint.
+    cutset = None if first and max(needs.layout or [0]) >= model.visible else needs.layout
     factors = _factors(model, np.arange(model.hidden), [])
-    order = find_order(factors.graph(), first, seconds)
+    order = find_order(factors.graph(), factors.sizes, seconds, first, cutset)
     design = None if order is None else _Design(factors, order)
     seconds = min(seconds, order.seconds if order else math.inf)
     if needs.query == "mode" and seconds > _SURE_SECONDS:
-        design = _with_slack(model, seconds / _SURE_FACTOR) or design
+        design = _with_slack(model, seconds / _SURE_FACTOR, cutset) or design
     if design is None:
         return None
-    order = design.order
-    repeats = f", {1 << len(order.cutset):,} times over" if order.cutset else ""
-    return Route(
-        "eliminate",
-        f"{model.visible} + {model.hidden} units in tables of up to 2^{order.width} entries{repeats}",
-        math.log10(order.seconds * cost),
-        partial(BucketElimination, *design, model.log_weights),
-        tasks=1 << len(order.cutset),
-        states=order.entries,
-        layout=order.cutset,
-    )
+    units = f"{model.visible} + {model.hidden} units"
+    return route_of(design.order, needs.query, units, partial(_Elimination, model, design))
 
 
-def _factors(model: Submodel, units: Ints, tables: list[tuple[list[int], Floats]]) -> Factors:
+class _Elimination:
+    def __init__(self, model: Submodel, design: _Design) -> None:
+        self._model, self._design = model, design
+        self._buckets = BucketElimination(design.factors, design.order)
+
+    def log_z(self, task: int, crew: Crew = ALONE) -> PartialSum:
+        return self._buckets.log_z(task, crew)
+
+    def marginals(self, task: int, crew: Crew = ALONE) -> PartialSum:
+        answer = self._buckets.marginals(task, crew)
+        return PartialSum(answer.log, answer.values[1::2])
+
+    def mode(self, task: int, crew: Crew = ALONE) -> PartialSum:
+        model, (factors, order, slack) = self._model, self._design
+        early_units = set(range(model.visible, len(factors.sizes))) - order.late_nodes
+        top, states, least_dropped = self._buckets.maxima(task, crew, sums=early_units, slack=slack)
+        candidates = states[: model.visible].T.astype(np.uint8)
+        logs = model.log_weights(candidates)
+        best = largest(logs)
+        gap = float((top - logs[:, best]).sum()) + slack - least_dropped
+        return PartialSum(logs[:, best], candidates[best].astype(np.float64), max(0.0, gap))
+
+    def draws(self, task: int, count: int, rng: np.random.Generator) -> Bits:
+        return self._buckets.draws(task, count, rng)[: self._model.visible].T.astype(np.uint8)
+
+
+def _factors(model: Submodel, units: Ints, tables: list[Table]) -> Factors:
     """Make nodes of the visible units, and then of these hidden ones."""
     pairs = model.weights[:, units].tocoo()
-    biases, edges = np.hstack([model.linear, model.bias[:, units]]), np.c_[pairs.row, model.visible + pairs.col]
-    return Factors(model.visible, biases, edges, split(pairs.data, model.grid), tables, model.grid)
+    biases, weights = np.zeros((model.visible + len(units), 2, 2)), np.zeros((pairs.nnz, 2, 2, 2))
+    biases[:, :, 1] = np.hstack([model.linear, model.bias[:, units]]).T
+    weights[:, :, 1, 1] = split(pairs.data, model.grid).T
+    edges = zip(pairs.row.tolist(), (model.visible + pairs.col).tolist(), strict=True)
+    own = [Table((node,), biases[node]) for node in np.flatnonzero(biases.any(axis=(1, 2))).tolist()]
+    return Factors([2] * len(biases), [*own, *map(Table, edges, weights), *tables], model.grid)
 
 
-def _with_slack(model: Submodel, seconds: float) -> _Design | None:
+def _with_slack(model: Submodel, seconds: float, cutset: tuple[int, ...] | None) -> _Design | None:
     tails, roots = np.array([_saturation(model, unit) for unit in range(model.hidden)]).reshape(-1, 2).T
     ranked = np.argsort(tails, kind="stable")
     is_saturated = np.isin(np.arange(model.hidden), ranked[tails[ranked].cumsum() <= _MAX_SLACK])
@@ -78,7 +102,7 @@ def _with_slack(model: Submodel, seconds: float) -> _Design | None:
         ]
         factors = _factors(model, kept, tables)
         nodes = model.visible + np.arange(len(kept))
-        order = find_order(factors.graph(), nodes[~is_saturated[kept]].tolist(), seconds)
+        order = find_order(factors.graph(), factors.sizes, seconds, nodes[~is_saturated[kept]].tolist(), cutset)
         if order is not None and order.seconds < seconds:
             is_late = np.isin(nodes, list(order.late_nodes))
             best = _Design(factors, order, float(tails[is_expanded].sum() + tails[kept[is_late]].sum()))
@@ -107,7 +131,7 @@ def _saturation(model: Submodel, unit: int) -> tuple[float, int]:
     return math.log(2), len(weights)
 
 
-def _as_tables(model: Submodel, unit: int, roots: int) -> list[tuple[list[int], Floats]]:
+def _as_tables(model: Submodel, unit: int, roots: int) -> list[Table]:
     """Return a saturated unit's hardplus as tables, each over its roots and one more variable at most.
 
     That gives back the terms that a star stands for, and with them the narrower graph of the model's source.
@@ -116,10 +140,10 @@ def _as_tables(model: Submodel, unit: int, roots: int) -> list[tuple[list[int], 
     parts, shape = split(weights, model.grid), (2,) * (1 + roots)
     inputs = parts[:, :roots] @ numbered_states(0, 1 << roots, roots).T + model.bias[:, unit, None]
     is_on = inputs.sum(axis=0) + weights[roots:].sum() / 2 > 0
-    tables = [(variables[:roots].tolist(), (inputs * is_on).reshape(shape))]
+    tables = [Table(tuple(variables[:roots].tolist()), (inputs * is_on).reshape(shape))]
     for leaf in range(roots, len(variables)):
         table = parts[:, leaf, None, None] * np.outer(is_on, [0, 1])
-        tables.append(([*variables[:roots].tolist(), int(variables[leaf])], table.reshape(*shape, 2)))
+        tables.append(Table((*variables[:roots].tolist(), int(variables[leaf])), table.reshape(*shape, 2)))
     return tables
 
 

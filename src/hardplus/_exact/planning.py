@@ -1,12 +1,15 @@
 """Chooses, from the weights alone, the cheapest exact route for each connected component of a model."""
 
 import math
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from hardplus._core.arrays import Bits, Ints
 from hardplus._core.errors import InputError, LimitError
@@ -58,11 +61,30 @@ class Component(NamedTuple):
     rounding: float
 
 
+# The method and the layout of each component, as a checkpoint has them.
+Begun = Sequence[tuple[str, tuple[int, ...]]]
+
+
 @dataclass(frozen=True)
-class Plan:
-    conditioned: Conditioned
+class Work(ABC):
+    """A route for each independent part of a question, about a model or a target."""
+
     query: Query
     components: list[Component]
+
+    @property
+    @abstractmethod
+    def identity(self) -> tuple[Iterable[ArrayLike], Iterable[ArrayLike]]:
+        """The numbers of what is asked about, and of what is given. A checkpoint must agree on both."""
+
+    @property
+    def alternative(self) -> str:
+        """What to do if this is out of reach."""
+        return _ALTERNATIVES[self.query]
+
+    def as_begun(self, begun: Begun) -> Self:
+        """Plan again, in the way of a checkpoint from a version of hardplus that had other estimates."""
+        return self
 
     @property
     def routes(self) -> list[Route]:
@@ -95,18 +117,18 @@ class Plan:
     def check_reach(self, time_limit: float, cores: int, cards: int, card_speed: float, share_left: float = 1) -> None:
         """Refuse a job that is estimated to take over `time_limit` seconds, and say what it would take."""
         routes = self.routes
-        logs = [r.log10_seconds - math.log10(cards * card_speed if r.on_gpu else min(cores, r.tasks)) for r in routes]
+        logs = [r.log10_seconds - math.log10(cards * card_speed if r.on_gpu else r.threads(cores)) for r in routes]
         total = max(logs) + math.log10(sum(10 ** (log - max(logs)) for log in logs) * max(share_left, 1e-300))
         if total <= math.log10(time_limit) and all(route.start for route in routes):
             return
-        count, thing = (cards, "GPU") if self._costliest.on_gpu else (min(cores, self._costliest.tasks), "thread")
+        count, thing = (cards, "GPU") if self._costliest.on_gpu else (self._costliest.threads(cores), "thread")
         message = (
             f"exact {_GOALS[self.query]} is out of reach: {self._costliest.description} would take an estimated "
             f"{_duration(total)} on {count} {thing}{'s' * (count > 1)}"
         )
         if total < math.log10(_YEAR):
             message += f". That is over the time limit of {time_limit:g} s; raise it with --time-limit"
-        raise LimitError(f"{message}. {_ALTERNATIVES[self.query]}")
+        raise LimitError(f"{message}. {self.alternative}")
 
     @property
     def _linked_routes(self) -> list[Route]:
@@ -117,19 +139,43 @@ class Plan:
         return max(self.routes, key=lambda route: route.log10_seconds)
 
 
+@dataclass(frozen=True)
+class Plan(Work):
+    conditioned: Conditioned
+    replan: Callable[[Begun], "Plan"]
+
+    @property
+    def identity(self) -> tuple[Iterable[ArrayLike], Iterable[ArrayLike]]:
+        model, weights = self.conditioned.whole, sparse.csc_array(self.conditioned.whole.weights)
+        numbers = weights.indptr, weights.indices, weights.data, model.visible_bias, model.hidden_bias, [model.offset]
+        return numbers, (self.conditioned.free, self.conditioned.template)
+
+    def as_begun(self, begun: Begun) -> "Plan":
+        return self.replan(begun) if len(begun) == len(self.components) else self
+
+
 def plan(
-    conditioned: Conditioned, query: Query, method: str = "auto", device: str = "cpu", time_limit: float = math.inf
+    conditioned: Conditioned,
+    query: Query,
+    method: str = "auto",
+    device: str = "cpu",
+    time_limit: float = math.inf,
+    begun: Begun = (),
 ) -> Plan:
     """Plan a query, whatever it would cost. A method other than "auto" takes the model whole."""
     whole, needs, components = Submodel.of(conditioned), Requirements(query, device, time_limit), []
     everything = np.arange(whole.visible), np.arange(whole.hidden)
-    for visible, hidden in connected_components(whole) if method == "auto" else [everything]:
+    for number, (visible, hidden) in enumerate(connected_components(whole) if method == "auto" else [everything]):
         is_whole = (len(visible), len(hidden)) == (whole.visible, whole.hidden)
         model = whole if is_whole else whole.restricted(visible, hidden)
-        has_no_weights = method == "auto" and not model.weights.nnz
-        route = _independent_route(model) if has_no_weights else _cheapest(model, needs, method)
+        if method == "auto" and not model.weights.nnz:
+            route = _independent_route(model)
+        elif begun and begun[number][0] in METHODS and method in ("auto", begun[number][0]):
+            route = _cheapest(model, replace(needs, layout=begun[number][1]), begun[number][0])
+        else:
+            route = _cheapest(model, needs, method)
         components.append(Component(visible, hidden, route, model.rounding()))
-    return Plan(conditioned, query, components)
+    return Plan(query, components, conditioned, partial(plan, conditioned, query, method, device, time_limit))
 
 
 def _cheapest(model: Submodel, needs: Requirements, method: str) -> Route:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,12 +14,14 @@ from hardplus._exact.checkpoint import Checkpoint, CheckpointFile
 from hardplus._exact.conditioning import Conditioned
 from hardplus._exact.executors import Executor, open_executor
 from hardplus._exact.gpu import relative_speed, require_gpu
-from hardplus._exact.planning import Plan, plan
+from hardplus._exact.planning import Plan, Work, plan
 from hardplus._exact.results import LogZ, Marginals, Mode, Score
 from hardplus._exact.route import PartialSum, Query
 from hardplus._exact.running import draw, run
 from hardplus._support.budget import Progress
 from hardplus._support.numerics import rounded_sum
+
+_Work = TypeVar("_Work", bound=Work)
 
 # The default time limits: of a job that was asked to be exact, and of draws that chains could stand in for.
 _SECONDS, _OPTIONAL_SECONDS = 3600.0, 600.0
@@ -104,17 +107,22 @@ def exact_draws(
 def _solve(conditioned: Conditioned, job: Job, query: Query, command: str) -> tuple[Plan, list[PartialSum]]:
     if job.method == "ais":
         raise InputError(f"ais estimates log Z, and gives no {command}: use an exact method, or hardplus sample")
-    time_limit = job.time_limit or _SECONDS
+    chosen = plan(conditioned, query, job.method, job.device, job.time_limit or _SECONDS)
+    if query == "marginals":
+        _check_probabilities(chosen)
+    return carry_out(chosen, job, command)
+
+
+def carry_out(chosen: _Work, job: Job, command: str) -> tuple[_Work, list[PartialSum]]:
+    """Return the plan that was followed, and each component's answer. Refuse what is out of reach."""
     with job.executor() as executor:
-        chosen = plan(conditioned, query, job.method, job.device, time_limit)
-        if query == "marginals":
-            _check_probabilities(chosen)
         checkpoint = Checkpoint(chosen, command, job.checkpoint)
+        chosen, time_limit = checkpoint.plan, job.time_limit or _SECONDS
         chosen.check_reach(time_limit, executor.cores, *_cards(chosen, job, executor), checkpoint.share_left)
-        return chosen, run(chosen, executor, checkpoint, job.progress)
+        return chosen, run(executor, checkpoint, job.progress)
 
 
-def _cards(chosen: Plan, job: Job, executor: Executor) -> tuple[int, float]:
+def _cards(chosen: Work, job: Job, executor: Executor) -> tuple[int, float]:
     """Return how many cards would do the work, and the speed of one, which may be on another machine."""
     if not any(route.on_gpu for route in chosen.routes):
         return 1, 1.0

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hardplus._core.arrays import Bits, Floats
 from hardplus._exact.logs import sigmoid
 from hardplus._exact.submodel import Submodel
 
 Query = Literal["log_z", "marginals", "mode", "draws"]
+Memory = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,8 @@ class PartialSum:
 
 
 def _merged(first: PartialSum, second: PartialSum, query: Query) -> PartialSum:
+    if second.log[0] == -math.inf:
+        return first
     lead = float((first.log[0] - second.log[0]) + (first.log[1] - second.log[1]))
     heavy, light = (first, second) if lead >= 0 else (second, first)
     if query == "mode":
@@ -55,6 +60,37 @@ class MergeTree:
         return MergeTree(self.query, done, (*roots, root))
 
 
+class Pause(NamedTuple):
+    """A task between two of its moves. Only a solver with the same `plan` can go on from it."""
+
+    plan: int
+    moves: int
+    share_done: float
+    memory: Memory
+
+
+@dataclass(frozen=True)
+class Crew:
+    """What a stepwise task is given: threads to share a step among, a pause to go on from, and where to report."""
+
+    threads: int = 1
+    # All threads but the calling one.
+    pool: ThreadPoolExecutor | None = None
+    paused: Pause | None = None
+    reach: Callable[[Pause], None] = lambda _: None
+
+    def share(self, work: Callable[[int, int], None], most: int) -> None:
+        """Call `work` with the number of each share and the number of shares, of which there are `most` at most."""
+        shares = max(1, min(self.threads, most))
+        others = [self.pool.submit(work, share, shares) for share in range(1, shares) if self.pool]
+        work(0, shares)
+        for other in others:
+            other.result()
+
+
+ALONE = Crew()
+
+
 class Solver(Protocol):
     """Answers for one task, a subset of the states. It keeps nothing between calls, and threads call it at once."""
 
@@ -78,6 +114,8 @@ class Requirements:
     time_limit: float
     # The cost of the best route so far, which says how much thought another is worth.
     seconds_to_beat: float = math.inf
+    # The layout of a checkpoint's route, which a route that has the choice must take again.
+    layout: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -96,10 +134,16 @@ class Route:
     # What else gives a task's number its meaning. A checkpoint must agree on it.
     layout: tuple[int, ...] = ()
     on_gpu: bool = False
+    # Whether tasks are long, and so take a `Crew` and run one after another.
+    is_stepwise: bool = False
 
     @property
     def seconds(self) -> float:
         return 10**self.log10_seconds if self.log10_seconds < 300 else math.inf
+
+    def threads(self, cores: int) -> int:
+        """Return how many of these cores it keeps busy."""
+        return cores if self.is_stepwise and self.seconds > 1 else min(cores, self.tasks)
 
 
 def on_hidden_layer(route: Route, transposed: Submodel) -> Route:

@@ -2,9 +2,11 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,11 +16,14 @@ from hardplus._core.network import Network
 from hardplus._exact.checkpoint import Checkpoint
 from hardplus._exact.executors import Executor, Threads
 from hardplus._exact.logs import normalised
-from hardplus._exact.planning import Plan
-from hardplus._exact.route import MergeTree, PartialSum, Query, Route
+from hardplus._exact.planning import Plan, Work
+from hardplus._exact.route import Crew, MergeTree, PartialSum, Pause, Query, Route
 from hardplus._support.budget import Progress
 
-_SAVE_SECONDS = 2.0
+# Saves are further apart where they would take more than this share of the time.
+_SAVE_SECONDS, _SAVING_SHARE = 2.0, 0.1
+# A stepwise task reports each time that it has done this much more.
+_PAUSE_SHARE = 1 / 512
 _KEPT_SOLVERS = 2
 # Every core gets at least this many batches, so that they all end at about the same time.
 _BATCHES_A_CORE = 16
@@ -30,27 +35,74 @@ _MOST_GROWTH = 8
 _Batch = tuple[int, int, int]
 
 
-def run(plan: Plan, executor: Executor, checkpoint: Checkpoint, progress: Progress | None) -> list[PartialSum]:
+def run(executor: Executor, checkpoint: Checkpoint[Any], progress: Progress | None) -> list[PartialSum]:
     """Return each component's answer."""
-    routes, trees, executor = plan.routes, checkpoint.trees, _suited(executor, plan)
-    todo = (batch for n, route in enumerate(routes) for batch in _batches(n, route, executor, trees[n].done))
-    total = sum(route.states for route in routes)
-    done = sum(route.states * trees[n].done // route.tasks for n, route in enumerate(routes))
-    saved = time.monotonic()
-    checkpoint.save()
+    plan, log = checkpoint.plan, _Log(checkpoint, progress)
+    routes, trees, solvers = plan.routes, checkpoint.trees, _Solvers(plan.routes, plan.query)
+    is_local, sharer = isinstance(executor, Threads), _suited(executor, plan)
+    log.save()
     try:
-        with closing(executor.map(_Solvers(routes, plan.query).merged_answer, todo)) as answers:
-            for (component, first, count), answer in answers:
-                route, trees[component] = routes[component], trees[component].extended(answer, count)
-                done += route.states * (first + count) // route.tasks - route.states * first // route.tasks
-                if progress is not None:
-                    progress(done, total)
-                if (now := time.monotonic()) - saved > _SAVE_SECONDS:
-                    checkpoint.save()
-                    saved = now
+        for is_stepwise, numbers in groupby(range(len(routes)), lambda n: is_local and routes[n].is_stepwise):
+            if is_stepwise:
+                _run_stepwise(numbers, solvers, executor.cores, log)
+                continue
+            todo = (batch for n in numbers for batch in _batches(n, routes[n], sharer, trees[n].done))
+            with closing(sharer.map(solvers.merged_answer, todo)) as answers:
+                for batch, answer in answers:
+                    log.finish(batch, answer)
     finally:
         checkpoint.save()
     return [tree.roots[0] for tree in trees]
+
+
+class _Log:
+    """Enters work in the checkpoint, saves that now and then, and reports the progress."""
+
+    def __init__(self, checkpoint: Checkpoint[Any], progress: Progress | None) -> None:
+        self.checkpoint, self._routes, self._progress = checkpoint, checkpoint.plan.routes, progress
+        pairs = zip(self._routes, checkpoint.trees, strict=True)
+        self._done = sum(route.states * tree.done // route.tasks for route, tree in pairs)
+        self._total = sum(route.states for route in self._routes)
+        self._save_at, self._paused_share = 0.0, 0.0
+
+    def finish(self, batch: _Batch, answer: PartialSum) -> None:
+        (component, first, count), trees = batch, self.checkpoint.trees
+        route, trees[component] = self._routes[component], trees[component].extended(answer, count)
+        self.checkpoint.paused, self._paused_share = None, 0.0
+        self._done += route.states * (first + count) // route.tasks - route.states * first // route.tasks
+        self._report(self._done)
+
+    def pause(self, component: int, task: int, pause: Pause) -> None:
+        if not self._paused_share + _PAUSE_SHARE <= pause.share_done < 1:
+            return
+        self._paused_share, route = pause.share_done, self._routes[component]
+        if self.checkpoint.file is not None:
+            self.checkpoint.paused = component, task, pause._replace(memory=dict(pause.memory))
+        self._report(self._done + int(route.states // route.tasks * pause.share_done))
+
+    def save(self) -> None:
+        start = time.monotonic()
+        self.checkpoint.save()
+        now = time.monotonic()
+        self._save_at = now + max(_SAVE_SECONDS, (now - start) / _SAVING_SHARE)
+
+    def _report(self, done: int) -> None:
+        if self._progress is not None:
+            self._progress(done, self._total)
+        if time.monotonic() > self._save_at:
+            self.save()
+
+
+def _run_stepwise(components: Iterable[int], solvers: "_Solvers", threads: int, log: _Log) -> None:
+    checkpoint = log.checkpoint
+    with ThreadPoolExecutor(max(1, threads - 1)) as pool:
+        for component in components:
+            for task in range(checkpoint.trees[component].done, checkpoint.plan.components[component].route.tasks):
+                paused = (
+                    checkpoint.paused[2] if checkpoint.paused and checkpoint.paused[:2] == (component, task) else None
+                )
+                crew = Crew(threads, pool, paused, partial(log.pause, component, task))
+                log.finish((component, task, 1), solvers.answer(component)(task, crew))
 
 
 def block_rows(model: Network) -> int:
@@ -103,10 +155,13 @@ class _Solvers:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Solvers, (self._routes, self._query)
 
+    def answer(self, component: int) -> Callable[..., PartialSum]:
+        method: Callable[..., PartialSum] = getattr(self._solver(component), self._query)
+        return method
+
     def answers(self, batch: _Batch) -> list[PartialSum]:
         component, first, count = batch
-        answer = getattr(self._solver(component), self._query)
-        return [answer(task) for task in range(first, first + count)]
+        return list(map(self.answer(component), range(first, first + count)))
 
     def merged_answer(self, batch: _Batch) -> tuple[_Batch, PartialSum]:
         tree = MergeTree(self._query)
@@ -138,7 +193,7 @@ def _batches(component: int, route: Route, executor: Executor, first: int = 0) -
         first += count
 
 
-def _suited(executor: Executor, plan: Plan) -> Executor:
+def _suited(executor: Executor, plan: Work) -> Executor:
     """Keep a job that cannot be shared on the calling thread, where Ctrl-C reaches it."""
     is_serial = all(route.tasks == 1 for route in plan.routes)
     return Threads(1) if is_serial and isinstance(executor, Threads) else executor
