@@ -15,7 +15,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from hardplus._core.arrays import Floats, Ints
-from hardplus._exact.contraction import Contraction, KernelContractor, NumpyContractor, Scope, Table
+from hardplus._exact.contraction import (
+    Contraction,
+    KernelContractor,
+    NumpyContractor,
+    Scope,
+    States,
+    Table,
+    at,
+    drawn_from,
+)
 from hardplus._exact.logs import summed
 from hardplus._exact.ordering import Graph, Order
 from hardplus._exact.route import ALONE, Crew, Memory, PartialSum, Pause, Query, Route
@@ -45,8 +54,8 @@ class Factors:
 
 class Maxima(NamedTuple):
     log: Floats
-    # Shape (nodes, count): a best state, and then others that come near it.
-    states: Ints
+    # A best state, and then others that come near it.
+    states: States
     # Every other state falls short of the best by at least this, or by the slack.
     least_dropped: float
 
@@ -142,7 +151,7 @@ class BucketElimination:
             if node in summed_out:
                 return
             states, regrets = memory["states"], memory["regrets"]
-            losses = regrets + self._look_up(choices, node, states)
+            losses = regrets + choices[:, self._positions(node, states)]
             states[node] = best = losses.argmin(axis=0)
             losses[best, np.arange(len(best))] = np.inf
             if len(tied := np.flatnonzero(losses < slack)):
@@ -157,14 +166,11 @@ class BucketElimination:
         memory = self._walk(task, self._there_and_back, memory, crew, summed_out, back)
         return Maxima(self._total(memory, task), memory["states"][self._places], float(memory["least"][0]))
 
-    def draws(self, task: int, count: int, rng: np.random.Generator) -> Ints:
-        """Return shape (nodes, count)."""
+    def draws(self, task: int, count: int, rng: np.random.Generator) -> States:
         states = self._first_states(task, count)
 
         def back(node: int, choices: Floats, _: Memory) -> None:
-            below = self._look_up(choices, node, states).cumsum(axis=0)
-            # Scaled by the last sum, so that rounding cannot pick a forbidden value.
-            states[node] = (below <= rng.random(count) * below[-1]).sum(axis=0)
+            states[node] = drawn_from(choices, self._positions(node, states), rng)
 
         self._walk(task, self._there_and_back, {}, ALONE, back=back)
         return states[self._places]
@@ -192,6 +198,8 @@ class BucketElimination:
         back: Callable[[int, Floats, Memory], None] = lambda *_: None,
     ) -> Memory:
         """Make the moves. All that one leaves for the next is in `memory`, so the work can pause between any two."""
+        if task >= self._order.repeats:
+            return memory
         cut, first = self._cut(task), 0
         # Another version of hardplus may have planned other moves.
         plan = zlib.crc32(repr((self._places.tolist(), moves[-1:], len(moves))).encode())
@@ -228,8 +236,7 @@ class BucketElimination:
         tables = []
         for scope, values in self._tables[node]:
             fixed = [cut[other] for other in scope if other in cut]
-            index: Any = ..., *fixed
-            tables.append(Table(scope[: len(scope) - len(fixed)], values[index]))
+            tables.append(Table(scope[: len(scope) - len(fixed)], at(values, *fixed)))
         return tables
 
     def _total(self, memory: Memory, task: int) -> Floats:
@@ -246,18 +253,19 @@ class BucketElimination:
             task, values[node] = divmod(task, self._sizes[node])
         return values
 
-    def _first_states(self, task: int, count: int) -> Ints:
-        """Return shape (nodes, count), with the cutset filled in."""
+    def _first_states(self, task: int, count: int) -> States:
+        """Only the cutset is filled in."""
         states = np.zeros((len(self._sizes), count), dtype=np.min_scalar_type(max(self._sizes, default=0)))
         for node, value in self._cut(task).items():
             states[node] = value
         return states
 
-    def _look_up(self, choices: Floats, node: int, states: Ints) -> Floats:
+    def _positions(self, node: int, states: States) -> Ints:
+        """Return where the node's choices are for each state."""
         positions = np.zeros(states.shape[1], dtype=np.int64)
         for other in self._scopes[node]:
             positions = positions * self._sizes[other] + states[other]
-        return choices[:, positions]
+        return positions
 
 
 def _summed_onto(joint: Table, narrower: Scope) -> Table:
@@ -267,5 +275,5 @@ def _summed_onto(joint: Table, narrower: Scope) -> Table:
         if node in narrower:
             axis += 1
         else:
-            values = reduce(np.add, np.moveaxis(values, axis, 0))
+            values = reduce(np.add, values.transpose(axis, *range(axis), *range(axis + 1, values.ndim)))
     return Table(narrower, values)

@@ -6,14 +6,17 @@ part of -inf, and a finite fine part.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hardplus._core.arrays import Floats
+from hardplus._core.arrays import Floats, Ints
 from hardplus._exact.route import Crew
 
 Scope = tuple[int, ...]
+# Shape (nodes, count): each node's value in each state, in any type that holds it.
+States = NDArray[np.integer[Any]]
 
 # Stands in for the largest of entries that are all forbidden, since -inf less -inf is no number.
 LOWEST = -np.finfo(np.float64).max
@@ -38,6 +41,38 @@ class Contraction(NamedTuple):
     keeps_choices: bool = False
 
 
+def at(values: NDArray[Any], *index: Any) -> NDArray[Any]:
+    """Index the last axes."""
+    places: Any = ..., *index
+    return np.asarray(values[places])
+
+
+def first_taken_out(joint: Floats, is_summed: bool, grid: float) -> tuple[Floats, Floats]:
+    """Turn shape (2, values, states) into shape (2, states), and return the choices too."""
+    top = joint[0].max(axis=0)
+    leads = (joint[0] - np.maximum(top, LOWEST)) + joint[1]
+    rest = np.where(top > -np.inf, leads.max(axis=0), 0.0)
+    choices = rest - leads
+    if is_summed:
+        with np.errstate(under="ignore"):
+            choices = np.exp(-choices)
+            total = np.maximum(choices.sum(axis=0), 1.0)
+            choices /= total
+        rest += np.log(total)
+    # The bulk of the fine part moves into the coarse one, so that a long chain of sums does not drift.
+    carry = grid * np.rint(rest / grid)
+    return np.array([top + carry, rest - carry]), choices
+
+
+def drawn_from(choices: Floats, positions: Ints, rng: np.random.Generator) -> Ints:
+    """Draw a value for each of some states. Rounding cannot pick one whose probability is 0."""
+    drawn, left = np.zeros(len(positions), dtype=np.int64), rng.random(len(positions))
+    for value, chances in enumerate(row[positions] for row in choices):
+        drawn[(left >= 0) & (chances > 0)] = value
+        left -= chances
+    return drawn
+
+
 class NumpyContractor:
     """For jobs that end before numba could start. Scopes rise, and `sizes` has each variable's number of values."""
 
@@ -47,21 +82,9 @@ class NumpyContractor:
     def contract(self, tables: list[Table], scope: Scope, how: Contraction, crew: Crew) -> tuple[Floats, Floats]:
         """Return the table over the rest of the scope, and any choices, shape (values, states of the rest)."""
         shape = self._shape(scope)
-        joint = self._added(tables, scope)
-        coarse, fine = np.broadcast_to(joint, (2, *shape)).reshape(2, shape[0], -1)
-        top = coarse.max(axis=0)
-        leads = (coarse - np.maximum(top, LOWEST)) + fine
-        rest = np.where(top > -np.inf, leads.max(axis=0), 0.0)
-        choices = rest - leads
-        if how.is_summed:
-            with np.errstate(under="ignore"):
-                choices = np.exp(-choices)
-                total = np.maximum(choices.sum(axis=0), 1.0)
-                choices /= total
-            rest += np.log(total)
-        # The bulk of the fine part moves into the coarse one, so that a long chain of sums does not drift.
-        carry = self._grid * np.rint(rest / self._grid)
-        return np.array([top + carry, rest - carry]).reshape(2, *shape[1:]), choices
+        joint = np.broadcast_to(self._added(tables, scope), (2, *shape)).reshape(2, shape[0], -1)
+        result, choices = first_taken_out(joint, how.is_summed, self._grid)
+        return result.reshape(2, *shape[1:]), choices
 
     def _shape(self, scope: Scope) -> list[int]:
         return [self._sizes[node] for node in scope]

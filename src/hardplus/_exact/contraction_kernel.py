@@ -1,4 +1,4 @@
-"""The numba loop of a step of elimination. It does what `NumpyContractor.contract` does, to two tables."""
+"""The numba loop of a step of elimination. It does what `first_taken_out` does, to the sum of two tables."""
 
 import math
 

@@ -119,7 +119,7 @@ def find_order(
             steps = _follow(copy, sizes, _least_degree(copy, sizes))
             has_greedy_order = steps is not None
         else:
-            nodes = _least_fill(copy, rng) if is_by_fill else _sweep(graph, rng)
+            nodes = _least_fill(copy, rng) if is_by_fill else sweep_order(graph, rng)
             steps = _follow(copy, sizes, nodes, goal / _SECONDS_AN_ENTRY)
         if steps is not None and (order := Order(opening + easy + steps, sizes, tuple(cutset or ()))).seconds < goal:
             best = order
@@ -193,7 +193,7 @@ def _least_fill(graph: Graph, rng: random.Random) -> Iterator[int]:
             heapq.heappush(heap, ranks[other])
 
 
-def _sweep(graph: Graph, rng: random.Random) -> list[int]:
+def sweep_order(graph: Graph, rng: random.Random) -> list[int]:
     """Cross each component breadth first from one of its far ends. On lattices this beats greedy orders by far."""
     nodes: dict[int, None] = {}
     for node in rng.sample(sorted(graph), len(graph)):
@@ -219,6 +219,8 @@ def _with_cutset(order: Order) -> Order:
         for (_, scope), entries in zip(order.steps, order.step_entries, strict=True):
             if entries >= least:
                 loads.update(dict.fromkeys(scope, entries))
+        if not loads:
+            break
         smaller = order.without(max(sorted(loads), key=loads.__getitem__))
         if order.width > _LARGEST_TABLE:
             affordable = _CHEAP_CUTS * smaller.seconds

@@ -38,7 +38,7 @@ class Formula:
     def _forbid(self, cubes: Iterable[Cube]) -> None:
         self.clauses += [[-literal for literal in cube] for cube in cubes]
 
-    def _all(self, cube: Cube) -> int:
+    def holding(self, cube: Cube) -> int:
         """Return a literal that holds just where the cube does."""
         if len(cube) < 2:
             return cube[0] if cube else self._true
@@ -75,7 +75,9 @@ class Formula:
     def _add_form(self, term: Equation | Inequality) -> None:
         pairs = list(zip(term.cubes, term.coefficients.tolist(), strict=True))
         # A negative coefficient is a positive one on the negation, less a constant.
-        summands = [(self._all(cube) * (1 if value > 0 else -1), abs(value)) for cube, value in pairs if cube and value]
+        summands = [
+            (self.holding(cube) * (1 if value > 0 else -1), abs(value)) for cube, value in pairs if cube and value
+        ]
         needed = -sum(value for cube, value in pairs if not cube or value < 0)
         if isinstance(term, Inequality) and needed <= min((value for _, value in summands), default=0):
             self.clauses += [[literal for literal, _ in summands]] * (needed > 0)
@@ -104,7 +106,7 @@ class Formula:
         self._spare = count(max(top, encoded.nv) + 1)
 
     def _add_ridge(self, term: Ridge) -> None:
-        allowed, literals = np.isfinite(term.values), [self._all(cube) for cube in term.cubes]
+        allowed, literals = np.isfinite(term.values), [self.holding(cube) for cube in term.cubes]
         if is_parity(term):
             odd = -self._true
             for literal in literals:
@@ -121,7 +123,7 @@ class Formula:
         is_sparse = allowed.sum() * (len(term.scope) + 2) < (~allowed).sum()
         cubes = state_cubes(np.flatnonzero(allowed if is_sparse else ~allowed), term.scope)
         if is_sparse:
-            self.clauses.append([self._all(cube) for cube in cubes])
+            self.clauses.append([self.holding(cube) for cube in cubes])
         else:
             self._forbid(cubes)
 
@@ -129,8 +131,8 @@ class Formula:
         # From the last case back: whether the cases from here on allow the state.
         allows = self._true if term.default != -np.inf else -self._true
         for cube, value in zip(list(term.cubes)[::-1], term.values[::-1], strict=True):
-            holds = self._all(cube)
-            allows = self._all((-holds, allows)) if value == -np.inf else -self._all((-holds, -allows))
+            holds = self.holding(cube)
+            allows = self.holding((-holds, allows)) if value == -np.inf else -self.holding((-holds, -allows))
         self.clauses.append([allows])
 
 

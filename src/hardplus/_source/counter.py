@@ -1,0 +1,168 @@
+"""The route of last resort: the model counter Ganak, from the extra `count`.
+
+It gives only counts, so a marginal takes one for each value, and draws take one for each choice on which they differ.
+It cannot be interrupted, so it runs in a child process, for which this module is the program.
+"""
+
+import faulthandler
+import importlib.util
+import math
+import os
+import pickle
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hardplus._core.arrays import Floats, Ints
+from hardplus._core.errors import LimitError, UnsatisfiableError
+from hardplus._exact.contraction import States, at
+from hardplus._exact.route import PartialSum, Route
+from hardplus._source.listing import weights_of_shown
+from hardplus._source.problem import Problem
+from hardplus._targets.clauses import Formula
+
+# Ganak's Python binding always runs in this mode. Its documentation puts the chance at often under 1e-9.
+HASHING = (
+    "the model counter Ganak tells subproblems apart by their hashes, so there is a chance, as a rule under one in "
+    "a billion, that its count is wrong"
+)
+# It takes weights and gives counts as floats, so a count out of their range is scaled by this, as often as it takes.
+_LOG_SCALE = 600.0
+_MAX_WEIGHTS = 1 << 20
+
+
+def has_counter() -> bool:
+    return importlib.util.find_spec("pyganak") is not None
+
+
+def counter_route(problem: Problem, formula: Formula, seconds: float) -> Route | None:
+    """`formula` allows what the problem does. Its cost cannot be foreseen, so `seconds` is a deadline."""
+    shown = weights_of_shown(problem)
+    if shown.sums or sum(np.count_nonzero(values.any(axis=0)) for _, values in shown.tables) > _MAX_WEIGHTS:
+        return None
+    literals = [
+        [formula.holding(tuple(np.where(code, 1, -1) * np.add(units, 1))) for code in codes]
+        for units, codes, _ in shown.nodes
+    ]
+    weights: dict[int, float] = {}
+    for scope, values in shown.tables:
+        for index in np.argwhere(values.any(axis=0)).tolist():
+            literal = formula.holding(tuple(literals[node][value] for node, value in zip(scope, index, strict=True)))
+            weights[int(literal)] = weights.get(literal, 0.0) + float(at(values, *index).sum())
+    if max(map(abs, weights.values()), default=0) > _LOG_SCALE:
+        return None
+    counted = sorted({unit + 1 for node in shown.nodes for unit in node.units} | set(map(abs, weights)))
+    clauses = [[int(literal) for literal in clause] for clause in formula.clauses]
+    counting = _Counting(clauses, counted, weights, [list(map(int, each)) for each in literals])
+    description = f"{len(shown.nodes):,} variables, by the model counter Ganak"
+    return Route("count", description, 0.0, partial(_InChild, counting, seconds))
+
+
+@dataclass(frozen=True)
+class _Counting:
+    clauses: list[list[int]]
+    # The variables whose states are counted. The others need only complete them.
+    counted: list[int]
+    # Of some literals, as logs.
+    weights: dict[int, float]
+    # For each node, a literal for each value.
+    literals: list[list[int]]
+
+    def log_z(self, solver: Any) -> PartialSum:
+        return PartialSum(np.array([0.0, self._log_count([])]))
+
+    def marginals(self, solver: Any) -> PartialSum:
+        log = self._log_count([])
+        chances = [_shares(self._split(solver, [], node, log)) for node in range(len(self.literals))]
+        return PartialSum(np.array([0.0, log]), np.concatenate([[], *chances]))
+
+    def draws(self, solver: Any, count: int, rng: np.random.Generator) -> States:
+        """Share the rows out among the values of one node after another."""
+        states = np.zeros((len(self.literals), count), dtype=np.uint16)
+        waiting: list[tuple[list[int], Ints, float]] = [([], np.arange(count), self._log_count([]))]
+        while waiting:
+            chosen, rows, log = waiting.pop()
+            if (node := len(chosen)) < len(states):
+                logs = self._split(solver, chosen, node, log)
+                states[node, rows] = values = rng.choice(len(logs), len(rows), p=_shares(logs))
+                for value in np.unique(values):
+                    waiting.append(([*chosen, self.literals[node][value]], rows[values == value], logs[value]))
+        return states
+
+    def _split(self, solver: Any, chosen: list[int], node: int, log: float) -> Floats:
+        """Return how a count divides among a node's values."""
+        literals, logs = self.literals[node], np.full(len(self.literals[node]), -np.inf)
+        possible = [value for value, literal in enumerate(literals) if solver.solve([*chosen, literal])]
+        logs[possible] = [self._log_count([*chosen, literals[value]]) for value in possible] if possible[1:] else log
+        return logs
+
+    def _log_count(self, chosen: list[int]) -> float:
+        """The chosen literals must leave some solution."""
+        import pyganak
+
+        top, scales = max(map(abs, (each for clause in self.clauses for each in clause))), 0
+        while True:
+            counter = pyganak.WeightedCounter() if self.weights else pyganak.Counter()
+            scalers = list(range(top + 1, top + 1 + abs(scales)))
+            counter.add_clauses([*self.clauses, *([literal] for literal in (*chosen, *scalers))])
+            counter.set_sampling_set([*self.counted, *scalers])
+            for literal, log in (self.weights | dict.fromkeys(scalers, math.copysign(_LOG_SCALE, scales))).items():
+                counter.set_lit_weight(literal, math.exp(log))
+                counter.set_lit_weight(-literal, math.exp(self.weights.get(-literal, 0.0)))
+            if (count := counter.count()) < math.inf and (count > 1e-290 or not self.weights):
+                return math.log(count) - scales * _LOG_SCALE
+            scales += -1 if count == math.inf else 1
+
+
+def _shares(logs: Floats) -> Floats:
+    weights: Floats = np.exp(logs - logs.max())
+    return weights / float(weights.sum())
+
+
+class _InChild:
+    def __init__(self, counting: _Counting, seconds: float) -> None:
+        self._counting, self._seconds = counting, seconds
+
+    def log_z(self, task: int) -> PartialSum:
+        return PartialSum(*self._ask("log_z"))
+
+    def marginals(self, task: int) -> PartialSum:
+        return PartialSum(*self._ask("marginals"))
+
+    def draws(self, task: int, count: int, rng: np.random.Generator) -> States:
+        return np.asarray(self._ask("draws", count, rng))
+
+    def _ask(self, query: str, *arguments: object) -> Any:
+        request = pickle.dumps((vars(self._counting), self._seconds, query, arguments))
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        command = [sys.executable, "-P", "-m", __name__]
+        child = subprocess.run(command, input=request, capture_output=True, env=environment, check=False)
+        if child.stderr.startswith(b"Timeout"):
+            raise LimitError(f"the model counter did not finish in {self._seconds:g} s; raise that with --time-limit")
+        if child.returncode:
+            raise LimitError(f"the model counter failed, with status {child.returncode}: it may be short of memory")
+        if (answer := pickle.loads(child.stdout)) is None:
+            raise UnsatisfiableError
+        return answer
+
+
+def _main() -> None:
+    from pysat.solvers import Cadical153
+
+    fields, seconds, query, arguments = pickle.load(sys.stdin.buffer)
+    # Ganak hands its count over as decimal digits.
+    sys.set_int_max_str_digits(0)
+    faulthandler.dump_traceback_later(min(seconds, 1e9), exit=True)
+    with os.fdopen(os.dup(1), "wb") as output, Cadical153(bootstrap_with=fields["clauses"]) as solver:
+        # Ganak prints remarks of its own.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        answer = getattr(_Counting(**fields), query)(solver, *arguments) if solver.solve() else None
+        pickle.dump((answer.log, answer.values) if isinstance(answer, PartialSum) else answer, output)
+
+
+if __name__ == "__main__":
+    _main()
