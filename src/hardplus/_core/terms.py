@@ -183,6 +183,10 @@ class Inequality(Comparison):
     def at_levels(self, levels: Ints) -> Floats:
         return np.where(levels >= 0, 0.0, -np.inf)
 
+    @property
+    def breaks(self) -> Ints:
+        return np.array([0])
+
 
 @dataclass(frozen=True, eq=False)
 class Ridge(LevelTerm):
