@@ -109,13 +109,18 @@ def flips_for(steps: Sequence[Step], expansions: Sequence[Expansion], model: RBM
                 continue
             place = np.searchsorted(np.abs(root), abs(leaf))
             plain, negated = (_key(np.concatenate([root[:place], [each], root[place:]])) for each in (leaf, -leaf))
-            if negated in left and abs(left[negated] - amount) < abs(left.get(plain, 0.0) + amount):
+            if negated in left and _growth(left[negated], -amount) < _growth(left.get(plain, 0.0), amount):
                 flips[len(root)].append((np.append(root, leaf), -amount))
                 left[negated] -= amount
                 left[_key(root)] += amount
             else:
                 left[plain] += amount
     return [Flips(*map(np.array, zip(*batch, strict=True))) for batch in flips.values()]
+
+
+def _growth(coefficient: float, amount: float) -> float:
+    """Several units may share one cube, so each is judged by how much it takes off, not by what it leaves."""
+    return abs(coefficient + amount) - abs(coefficient)
 
 
 def _root_width(stars: Stars) -> int:
