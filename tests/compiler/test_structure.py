@@ -75,6 +75,12 @@ def test_a_weighted_inequality_needs_no_slack_variables(activation, most):
     assert_separates(result, states, states @ weights <= bound)
 
 
+def test_a_tree_may_stop_where_an_inequality_holds_with_nothing_to_spare():
+    target = linear([1, 2, 3, 5], ">=", 5)
+    for model in constructions(target, {"eps": 1e-3}, "hardplus"):
+        assert check_certificate(model, target, Claim("eps", 1e-3)).verdict == "proved"
+
+
 def test_a_short_inequality_with_huge_coefficients():
     weights, states = np.random.default_rng(0).integers(1, 10**15, 10), np.array(oracle.states(10))
     model = construct(linear(weights, ">=", weights.sum() // 2)).model

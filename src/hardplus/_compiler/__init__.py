@@ -8,4 +8,6 @@ A target goes down through these:
     parts          goes term by term, or by the groups that clusters finds
     constructions  lists the ways to build one term, from levels, symmetric, tables and trees. Each gives a Piece
     assembly       adds up the pieces, has stars cover their polynomials with units, and writes the certificate
+
+The cubes of a polynomial, and units, are handled as arrays throughout: see polynomials, units and set_cover.
 """

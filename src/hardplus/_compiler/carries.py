@@ -13,13 +13,22 @@ from typing import Any
 import numpy as np
 
 from hardplus._compiler.clusters import MAX_WIDTH, component_labels
+from hardplus._compiler.polynomials import polynomial_of
 from hardplus._compiler.tables import coefficients_of, monomials
 from hardplus._core.arrays import Floats
 from hardplus._core.cubes import Cubes
-from hardplus._core.terms import Equation, Form, Polynomial, Term
+from hardplus._core.terms import Equation, Form, Term
 from hardplus._targets.tables import tabulate_terms
 
 _LEAST_COLUMNS = 4
+
+
+def columns_of(term: Term) -> int:
+    """Return about how many columns a term would be split into, or 0 if it cannot be a sum in binary."""
+    if not isinstance(term, Equation) or not term.steps.any():
+        return 0
+    columns = int(np.abs(term.steps).max() // np.gcd.reduce(term.steps)).bit_length()
+    return columns if columns >= _LEAST_COLUMNS and len(term.scope) <= columns * MAX_WIDTH else 0
 
 
 def with_carries(terms: Sequence[Term]) -> tuple[list[Term], list[Any]]:
@@ -52,7 +61,9 @@ def _digits(form: Form, sign: int) -> list[tuple[int, Form]] | None:
         values = (own + (own % 2 if position > first else 0) - 2 * (_tabulate(above, scope) % 2)).astype(np.int64)
         if common := int(np.gcd.reduce(values)):
             digit = monomials(coefficients_of((values // common).astype(np.float64)), scope)
-            digits.append((sign * common << position, {cube: int(value) for cube, value in digit.items()}))
+            digits.append(
+                (sign * common << position, dict(zip(digit.cubes, map(int, digit.coefficients), strict=True)))
+            )
             largest.append(np.abs(values).max() // common)
     places = pairwise(value for value, _ in digits)
     fits = all(high % low == 0 and size < high // low for (low, high), size in zip(places, largest, strict=False))
@@ -61,11 +72,13 @@ def _digits(form: Form, sign: int) -> list[tuple[int, Form]] | None:
 
 def _columns(form: Form) -> dict[int, Form]:
     """Cubes that share variables go to one column, that of their lowest power of two."""
-    labels = component_labels([[abs(literal) for literal in cube] for cube in form if cube])
+    cubes = Cubes.of(form)
+    local = Cubes(np.unique(np.abs(cubes.literals), return_inverse=True)[1], cubes.starts)
+    labels = component_labels(local)
     linked: dict[int, Form] = defaultdict(dict)
-    for cube, coefficient in form.items():
+    for variables, (cube, coefficient) in zip(local, form.items(), strict=True):
         if cube:
-            linked[labels[abs(cube[0])]][cube] = coefficient
+            linked[labels[variables[0]]][cube] = coefficient
     constant = form.get((), 0)
     bits: list[Form] = [{(): (1 if constant > 0 else -1) << bit} for bit in range(63) if abs(constant) >> bit & 1]
     columns: dict[int, Form] = defaultdict(dict)
@@ -77,4 +90,4 @@ def _columns(form: Form) -> dict[int, Form]:
 
 
 def _tabulate(form: Form, scope: list[int]) -> Floats:
-    return tabulate_terms([Polynomial(Cubes.of(form), np.array(list(form.values()), dtype=np.float64))], scope)
+    return tabulate_terms([polynomial_of(form)], scope)

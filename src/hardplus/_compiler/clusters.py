@@ -8,9 +8,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from hardplus._core.arrays import Ints
+from hardplus._compiler.polynomials import by_width, joined
+from hardplus._core.arrays import Ints, Mask
+from hardplus._core.cubes import Cubes
 from hardplus._core.terms import CubeTerm, Term
-from hardplus._targets.tables import Factor, factors_of
+from hardplus._targets.tables import Factor
 
 MAX_WIDTH = 12
 # Factors that only overlap are joined up to this many variables.
@@ -21,11 +23,17 @@ _RECENT = 8
 
 def find_clusters(terms: Sequence[Term]) -> list[list[Factor]]:
     """Return disjoint groups: each small component whole, and in large ones the factors that overlap most."""
-    scopes = [scope for term in terms for scope in _scopes(term)]
-    # A factor on one variable costs nothing, and leaving it out makes more groups alike.
-    members = [(factor, scope) for factor, scope in zip(factors_of(terms), scopes, strict=True) if len(scope) > 1]
-    labels = component_labels([scope for _, scope in members])
+    scopes = joined([_scopes(term) for term in terms])
+    labels = component_labels(scopes)
     sizes = np.bincount(labels)
+    # A factor on one variable costs nothing, and leaving it out makes more groups alike.
+    wide = np.flatnonzero(scopes.widths > 1)
+    is_small = sizes[labels[scopes.literals[scopes.starts[wide]]]] <= MAX_WIDTH
+    chosen = wide[is_small | _may_overlap(scopes.take(wide))]
+    starts = np.cumsum([0, *(term.factors for term in terms)])
+    places = np.searchsorted(starts, chosen, side="right") - 1
+    pairs = zip(places.tolist(), (chosen - starts[places]).tolist(), strict=True)
+    members = zip((pair if terms[pair[0]].is_sum else pair[:1] for pair in pairs), scopes.take(chosen), strict=True)
 
     small: dict[int, list[Factor]] = defaultdict(list)
     clusters: list[tuple[set[int], list[Factor]]] = []
@@ -51,16 +59,30 @@ def find_clusters(terms: Sequence[Term]) -> list[list[Factor]]:
     return [sorted(factors) for factors in (*small.values(), *(factors for _, factors in clusters)) if len(factors) > 1]
 
 
-def component_labels(scopes: Sequence[Sequence[int]]) -> Ints:
-    """Label each variable, by its number, so that those linked through scopes share a label."""
-    firsts = [scope[0] for scope in scopes for _ in scope]
-    others = [variable for scope in scopes for variable in scope]
-    size = 1 + max(others, default=0)
-    links = sparse.coo_array((np.ones(len(others), dtype=bool), (firsts, others)), shape=(size, size))
+def _may_overlap(scopes: Cubes) -> Mask:
+    """Whether each scope has two variables in one group of scopes that share pairs. In a large formula few have."""
+    pairs, owners = [np.zeros((0, 2), dtype=np.int64)], [np.zeros(0, dtype=np.int64)]
+    for places, rows in by_width(scopes):
+        for columns in combinations(range(rows.shape[1]), 2) if rows.shape[1] <= MAX_WIDTH else ():
+            pairs.append(rows[:, columns])
+            owners.append(places)
+    (first, second), owner = np.concatenate(pairs).T, np.concatenate(owners)
+    _, kinds, counts = np.unique(first << 32 | second, return_inverse=True, return_counts=True)
+    labels = component_labels(scopes.take(np.unique(owner[counts[kinds] > 1])), int(second.max(initial=0)))
+    return np.bincount(owner[labels[first] == labels[second]], minlength=len(scopes)) > 0
+
+
+def component_labels(cubes: Cubes, visible: int = 0) -> Ints:
+    """Label each variable, by its number, so that those linked through cubes share a label."""
+    variables = np.abs(cubes.literals)
+    size = 1 + int(variables.max(initial=visible))
+    ends = variables[cubes.starts[cubes.owners]], variables
+    links = sparse.coo_array((np.ones(len(variables), dtype=bool), ends), shape=(size, size))
     return np.asarray(connected_components(links, directed=False)[1], dtype=np.int64)
 
 
-def _scopes(term: Term) -> list[tuple[int, ...]]:
+def _scopes(term: Term) -> Cubes:
+    """Return the variables of each factor."""
     if isinstance(term, CubeTerm) and term.is_sum:
-        return [tuple(map(abs, cube)) for cube in term.cubes]
-    return [term.scope]
+        return Cubes(np.abs(term.cubes.literals), term.cubes.starts)
+    return Cubes.of([term.scope])

@@ -8,7 +8,10 @@ import numpy as np
 
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.pieces import Construction, Piece
+from hardplus._compiler.polynomials import collected
 from hardplus._core.arrays import Floats, Mask, numbered_states
+from hardplus._core.cubes import Cubes
+from hardplus._core.terms import Polynomial
 
 # For each degree, the most variables at which the linear program is quick.
 _MAX_WIDTHS = {1: 14, 2: 12, 3: 8}
@@ -52,9 +55,7 @@ def _complete(values: Floats, free: Mask | None, ceiling: float, goal: Goal, deg
     errors = np.append(rows @ solution - limits, np.abs(design[exact] @ solution - values[exact]))
     if errors.max(initial=0.0) > goal.tolerance:
         return None
-    return Piece(
-        {cube: value for cube, value in zip(monomials, solution.tolist(), strict=True) if value}, proof="enumerate"
-    )
+    return Piece(collected(Polynomial(Cubes.of(monomials), solution)), proof="enumerate")
 
 
 def _least_weight(costs: Floats, rows: Floats, limits: Floats, exact_rows: Floats, wanted: Floats) -> Floats | None:

@@ -13,7 +13,8 @@ from hardplus._compiler.levels import (
     inequality_constructions,
     ridge_constructions,
 )
-from hardplus._compiler.pieces import MAX_WORK, Construction, Piece, build_promising, collect, least_work
+from hardplus._compiler.pieces import MAX_WORK, Construction, Piece, build_promising, count_of, least_work
+from hardplus._compiler.polynomials import ZERO
 from hardplus._compiler.stars import cover_with_stars
 from hardplus._compiler.tables import table_constructions
 from hardplus._compiler.trees import case_constructions, tree_constructions
@@ -22,25 +23,24 @@ from hardplus._core.terms import Cases, Clauses, Equation, Inequality, ModelTerm
 
 # Beyond this many cubes, a quadratic is taken to need a unit for nearly every variable.
 _DENSE_QUADRATIC = 100
+# The cubes of a sum need no multiplying out, which makes their literals this many times cheaper than others.
+_CHAIN_DISCOUNT = 3
 
 
 def _polynomial_constructions(term: Polynomial, goal: Goal) -> Iterator[Construction[Piece]]:
     # A margin is about which states are allowed, and a polynomial allows all.
-    summands = [] if goal.is_margin else list(zip(term.cubes, term.coefficients.tolist(), strict=True))
-    yield Construction(0, _chain_work(term.cubes), lambda: Piece(collect(([cube], value) for cube, value in summands)))
+    yield Construction(0, _chain_work(term.cubes), lambda: Piece(ZERO if goal.is_margin else term))
 
 
 def _clause_constructions(term: Clauses, goal: Goal) -> Iterator[Construction[Piece]]:
-    def build() -> Piece:
-        return Piece(collect(([cube], -goal.penalty) for cube in term.cubes), hint={"penalty": goal.penalty})
-
-    yield Construction(0, _chain_work(term.cubes), build)
+    penalties = Polynomial(term.cubes, np.full(len(term.cubes), -goal.penalty))
+    yield Construction(0, _chain_work(term.cubes), lambda: Piece(penalties, hint={"penalty": goal.penalty}))
 
 
 def _chain_work(cubes: Cubes) -> float:
     """A cube of width k may take a unit at each width below, so about k^2 / 2 literals."""
     widths = cubes.widths.astype(np.float64)
-    return float(widths @ (widths + 1)) / 2
+    return float(widths @ (widths + 1)) / 2 / _CHAIN_DISCOUNT
 
 
 class _Row(NamedTuple):
@@ -97,13 +97,13 @@ def cheapest(constructions: Iterable[Construction[Piece]], goal: Goal, pair_pric
 
 def cost_of(piece: Piece, goal: Goal, pair_price: float) -> float:
     """Estimate the units that a piece adds to a model. Those for pairs cost less, as other pieces may share them."""
-    if any(np.abs(unit.weights).max(initial=0) > goal.max_weight for unit in piece.units):
+    if any(np.abs(units.weights).max(initial=0) > goal.max_weight for units in piece.units):
         return math.inf
-    is_quadratic = max(map(len, piece.polynomial), default=0) == 2 and not piece.rewards and not piece.twins
+    cubes, own = piece.polynomial.cubes, count_of(piece.units)
     is_plain = not goal.activation.is_step and goal.max_weight == math.inf
-    if is_quadratic and is_plain and len(piece.polynomial) > _DENSE_QUADRATIC:
-        variables = {abs(literal) for cube in piece.polynomial for literal in cube}
-        return len(piece.units) + pair_price * (len(variables) - 1)
+    is_dense = len(cubes) > _DENSE_QUADRATIC and cubes.widths.max() == 2
+    if is_plain and is_dense and not len(piece.rewards.cubes) and not piece.adjacent:
+        return own + pair_price * (len(piece.polynomial.scope) - 1)
     if (stars := cover_with_stars(piece, goal, None)) is None:
         return math.inf
-    return len(piece.units) + len(stars.units) - (1 - pair_price) * stars.for_pairs * is_plain
+    return own + len(stars) - (1 - pair_price) * stars.for_pairs * is_plain

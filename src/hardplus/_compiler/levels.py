@@ -9,17 +9,17 @@ sum of hinges, one for each arc after the first.
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, combinations
 
 import numpy as np
 from scipy.special import comb
 
 from hardplus._compiler.goal import Goal, round_up
-from hardplus._compiler.pieces import MAX_WORK, Construction, Piece, Unit, collect
+from hardplus._compiler.pieces import MAX_WORK, Construction, Piece, Units
+from hardplus._compiler.polynomials import affine, collected, products
 from hardplus._compiler.symmetric import symmetric_piece
 from hardplus._core.arrays import Floats, Ints, Mask
-from hardplus._core.cubes import Cube, Cubes
-from hardplus._core.terms import Comparison, Equation, Form, Inequality, LevelTerm, Ridge
+from hardplus._core.cubes import Cubes
+from hardplus._core.terms import Comparison, Equation, Form, Inequality, LevelTerm, Polynomial, Ridge
 from hardplus._support.numerics import log_binomials
 
 _MAX_DEGREE = 40
@@ -78,15 +78,14 @@ def _series_construction(cubes: Cubes, series: list[float] | None) -> Constructi
     size, width = len(cubes), float(cubes.widths.max(initial=1))
     degree = size if series is None else len(series) - 1
     with np.errstate(over="ignore"):
-        products = comb(size, np.arange(degree + 1))
-        work = float(products @ np.arange(degree + 1)) * width
+        counts = comb(size, np.arange(degree + 1))
+        work = float(counts @ np.arange(degree + 1)) * width
         # A star serves at most one cube for each variable; products of wider cubes never share a root.
-        least_units = float(products[2:].sum() / (size + 1) if width == 1 else products[1:].sum())
+        least_units = float(counts[2:].sum() / (size + 1) if width == 1 else counts[1:].sum())
 
     def build() -> Piece:
-        members = list(cubes)
-        summands = ((chosen, c) for d, c in enumerate(series or []) for chosen in combinations(members, d))
-        return Piece(collect(summands), hint={"series": series})
+        summands = (products(cubes, np.ones(size), *pair) for pair in enumerate(series or []))
+        return Piece(collected(*summands), hint={"series": series})
 
     return Construction(least_units, work, build)
 
@@ -126,7 +125,7 @@ def inequality_constructions(term: Inequality, goal: Goal) -> Iterator[Construct
 def arc_constructions(term: LevelTerm, ceiling: float, goal: Goal) -> Iterator[Construction[Piece]]:
     """Yield the arcs, unless the form has products and would need units of its own."""
     form = term.form()
-    is_linear = bool(_linear(form)[0])
+    is_linear = len(_linear(form)[0]) > 0
     if _square_work(term) > MAX_WORK and not goal.activation.is_step:
         yield Construction(0, _square_work(term), lambda: None)
         return
@@ -199,34 +198,33 @@ def _arcs(
     grid = math.ulp(4 * (bend * np.abs(a + b).max() + np.abs(chords).max()) * float(np.abs(steps).max(initial=1)))
     slopes = grid * np.rint((chords + bend * (a + b)) / grid) if grid > 1e-300 else chords
     constants = values[lefts] + (bend * a - slopes) * a
-    units = [
-        Unit(scope, slope * steps, constant + slope * at_zero)
-        for slope, constant in zip(np.diff(slopes).tolist(), np.diff(constants).tolist(), strict=True)
-        if slope
-    ]
+    rises, shifts = np.diff(slopes), np.diff(constants)
+    hinges = Units(scope, np.outer(rises[rises != 0], steps), (shifts + rises * at_zero)[rises != 0])
     constant, slope = float(constants[0]), float(slopes[0])
     hint = {"series": [constant, slope - bend, -2 * bend]} if as_series else {"parabola": [constant, slope, -bend]}
-    return Piece(_parabola(form, constant, slope, -bend), units=units, hint=hint)
+    return Piece(_parabola(form, constant, slope, -bend), units=[hinges], hint=hint)
 
 
 def _staircase(form: Form, levels: Ints, values: Floats) -> Piece:
     scope, steps, at_zero = _linear(form)
-    units = [
-        Unit(scope, steps, at_zero - int(levels[place]) - 0.5, float(values[place + 1] - values[place]))
-        for place in np.flatnonzero(np.diff(values)).tolist()
-    ]
-    return Piece({(): float(values[0])}, units=units, hint={"parabola": [float(values[0]), 0, 0]})
+    places = np.flatnonzero(np.diff(values))
+    units = Units(
+        scope,
+        np.tile(steps, (len(places), 1)),
+        (at_zero - levels[places]).astype(np.float64) - 0.5,
+        np.diff(values)[places],
+    )
+    return Piece(affine(values[0]), units=[units], hint={"parabola": [float(values[0]), 0, 0]})
 
 
-def _linear(form: Form) -> tuple[list[int], Floats, int]:
+def _linear(form: Form) -> tuple[Ints, Floats, int]:
     """A form with products has no units, so nothing is asked of its variables."""
     steps, at_zero = Equation(Cubes.of(form), np.array(list(form.values()))).linear_form() or ({}, 0)
-    return list(steps), np.array(list(steps.values()), dtype=np.float64), at_zero
+    return np.array(list(steps), dtype=np.int64), np.array(list(steps.values()), dtype=np.float64), at_zero
 
 
-def _parabola(form: Form, constant: float, slope: float, bend: float) -> dict[Cube, float]:
+def _parabola(form: Form, constant: float, slope: float, bend: float) -> Polynomial:
     """Multiply out constant + slope L + bend L^2."""
-    summands = [(cube, float(coefficient)) for cube, coefficient in form.items()]
-    singles = (([cube], (slope + bend * value) * value) for cube, value in summands)
-    pairs = (([a, b], 2 * bend * p * q) for (a, p), (b, q) in combinations(summands if bend else [], 2))
-    return collect(chain([([], constant)], singles, pairs))
+    cubes, steps = Cubes.of(form), np.array(list(form.values()), dtype=np.float64)
+    singles = Polynomial(cubes, (slope + bend * steps) * steps)
+    return collected(affine(constant), singles, products(cubes, steps, 2, 2 * bend))

@@ -12,18 +12,21 @@ from hardplus._compiler.assembly import Block
 from hardplus._compiler.clusters import MAX_WIDTH, find_clusters
 from hardplus._compiler.constructions import Choice, cheapest, cost_of, term_constructions
 from hardplus._compiler.goal import Goal
-from hardplus._compiler.pieces import Construction, Piece, Unit, least_work, merge
+from hardplus._compiler.pieces import Construction, Piece, Units, count_of, least_work, merge
+from hardplus._compiler.polynomials import affine
+from hardplus._compiler.stars import covered
 from hardplus._compiler.tables import table_constructions
-from hardplus._core.cubes import Cube, Cubes
+from hardplus._core.cubes import Cubes
 from hardplus._core.graph import joint_scope, places_in
 from hardplus._core.terms import CubeTerm, Table, Term
 from hardplus._fitting.tables import fit_table
-from hardplus._targets.tables import Factor, factors_of, tabulate_terms, terms_of
+from hardplus._targets.tables import Factor, tabulate_terms, terms_of
 
 # How many different clusters are tried as tables, the commonest first.
 _MAX_PATTERNS = 100
 # Below this cost, no table or fit is likely to do better.
 _LEAST_COST = 2
+_MAX_REPEATED_CUBES, _NEARLY_DISJOINT = 500_000, 0.8
 
 
 class _Part(NamedTuple):
@@ -68,18 +71,16 @@ class _Pattern:
         )
         if model is None:
             return None
-        scope = self.table.scope
-        affine: dict[Cube, float] = {(): model.offset}
-        affine.update(zip(((variable,) for variable in scope), model.visible_bias.tolist(), strict=True))
-        columns = zip(model.dense_weights().T, model.hidden_bias.tolist(), strict=True)
-        return Piece(affine, units=[Unit(scope, weights, bias) for weights, bias in columns], proof="enumerate")
+        scope = np.array(self.table.scope)
+        units = Units(scope, model.dense_weights().T, model.hidden_bias)
+        return Piece(affine(model.offset, scope, model.visible_bias), units=[units], proof="enumerate")
 
 
 class Parts:
     """Each term that is no sum of cubes is a part. So is each cluster of factors, where that takes fewer units."""
 
     def __init__(self, terms: Sequence[Term], goal: Goal) -> None:
-        self._terms, self._factors, self._whole_goal = terms, factors_of(terms), goal
+        self._terms, self._whole_goal, self._factors = terms, goal, sum(term.factors for term in terms)
         patterns = _patterns(terms, [[(place,)] for place, term in enumerate(terms) if not term.is_sum])
         self._count = sum(len(pattern.parts) for pattern in patterns)
         self._goal = goal.shared_by(self._count, len(patterns))
@@ -106,7 +107,7 @@ class Parts:
         for pattern, choice in self._chosen.items():
             is_needed = any(part.factors[0] not in taken for part in pattern.parts)
             if is_needed and (piece := pattern.fitted(choice.cost, self._goal)) is not None:
-                fitted[pattern] = Choice(len(piece.units), piece)
+                fitted[pattern] = Choice(count_of(piece.units), piece)
         return self._completed(blocks, self._chosen | fitted) if blocks or fitted else None
 
     def _constructions_for(self, pattern: _Pattern) -> list[Construction[Piece]]:
@@ -121,6 +122,10 @@ class Parts:
         for pattern, constructions in self._constructions.items():
             if (choice := cheapest(constructions, self._goal, self._pair_price)) is None:
                 return None
+            cubes = (len(pattern.parts) - 1) * len(choice.piece.polynomial.cubes)
+            if cubes > _MAX_REPEATED_CUBES and self._pair_price > _NEARLY_DISJOINT and choice.piece.proof == "term":
+                # The parts could hardly share stars, so one cover serves them all. Its tails get a share of the error.
+                choice = Choice(choice.cost, covered(choice.piece, self._goal.shared_by(4, 1)))
             chosen[pattern] = choice
         return chosen
 
@@ -133,8 +138,10 @@ class Parts:
         for pattern in patterns:
             factors = pattern.parts[0].factors
             apart = [part.block(piece) for part, piece in (alone[factor] for factor in factors if factor in alone)]
-            apart += self._sum_blocks([factor for factor in factors if factor not in alone])
-            cost = cost_of(merge(block.piece for block in apart), goal, self._pair_price)
+            sums = terms_of(self._terms, (factor for factor in factors if factor not in alone))
+            cost = cost_of(
+                merge([*(block.piece for block in apart), *map(self._sum_piece, sums.values())]), goal, self._pair_price
+            )
             if cost < _LEAST_COST or not np.isfinite(pattern.table.values).any():
                 continue
             choice = cheapest(pattern.as_table(goal), goal, self._pair_price)
@@ -145,18 +152,21 @@ class Parts:
 
     def _is_promising(self, factors: list[Factor]) -> bool:
         """A few cubes are cheap as they are, and the whole target has plans of its own."""
-        return len(factors) < len(self._factors) and (len(factors) > 3 or any(len(factor) == 1 for factor in factors))
+        return len(factors) < self._factors and (len(factors) > 3 or any(len(factor) == 1 for factor in factors))
 
     def _completed(self, blocks: list[Block], chosen: dict[_Pattern, Choice]) -> list[Block]:
         """Add a block for every factor that has none yet."""
         taken = {factor for block in blocks for factor in block.factors}
         parts = ((part, choice) for pattern, choice in chosen.items() for part in pattern.parts)
         alone = [part.block(choice.piece) for part, choice in parts if part.factors[0] not in taken]
-        return blocks + alone + self._sum_blocks([f for f in self._factors if len(f) > 1 and f not in taken])
+        is_left = {place: np.ones(term.factors, dtype=bool) for place, term in enumerate(self._terms) if term.is_sum}
+        for place, cube in (factor for factor in taken if len(factor) > 1):
+            is_left[place][cube] = False
+        sums = {place: self._terms[place].part(np.flatnonzero(left)) for place, left in is_left.items() if left.any()}
+        return blocks + alone + [Block([(place,)], self._sum_piece(term)) for place, term in sums.items()]
 
-    def _sum_blocks(self, factors: list[Factor]) -> list[Block]:
-        sums = terms_of(self._terms, factors).items()
-        return [Block([(place,)], term_constructions(term, self._goal)[0].build() or Piece()) for place, term in sums]
+    def _sum_piece(self, term: Term) -> Piece:
+        return term_constructions(term, self._goal)[0].build() or Piece()
 
 
 def _patterns(terms: Sequence[Term], groups: list[list[Factor]]) -> list[_Pattern]:

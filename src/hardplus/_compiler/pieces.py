@@ -1,15 +1,16 @@
 """What constructions produce: hidden units, polynomials still to be covered, and hints for the checker."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from hardplus._compiler.polynomials import ZERO, collected
 from hardplus._core.arrays import Floats, Ints
-from hardplus._core.cubes import Cube
+from hardplus._core.cubes import Cubes
+from hardplus._core.terms import Polynomial
 
 # About how many literals a model may take to build and to check.
 MAX_WORK = 12_500_000
@@ -17,47 +18,74 @@ MAX_WORK = 12_500_000
 _Built = TypeVar("_Built")
 
 
-@dataclass(frozen=True, slots=True)
-class Unit:
-    variables: Sequence[int] | Ints  # from 1
-    weights: Sequence[float] | Floats
-    bias: float
-    output_weight: float = 0.0
+class Units(NamedTuple):
+    """Hidden units that each see equally many variables."""
+
+    variables: Ints  # from 1; a row for each unit, or one for all
+    weights: Floats  # a row for each unit
+    biases: Floats
+    output_weights: Floats | float = 0.0  # of thresholds
+
+
+def count_of(batches: Iterable[Units]) -> int:
+    return sum(len(units.biases) for units in batches)
+
+
+class AdjacentCubes(NamedTuple):
+    """Rewards for pairs of cubes: a root with a variable at 0, and with it at 1. One unit gives both."""
+
+    roots: Ints
+    variables: Ints
+    off: Floats
+    on: Floats
 
 
 @dataclass(frozen=True)
 class Piece:
     """A part of the target as a polynomial plus finished units, with the hint that lets it be checked."""
 
-    polynomial: dict[Cube, float] = field(default_factory=dict)
+    polynomial: Polynomial = ZERO
     # Cubes to be rewarded by one unit each, with no sharing.
-    rewards: dict[Cube, float] = field(default_factory=dict)
-    # For a root and a variable: the rewards where that variable is 0 and 1. One unit gives both.
-    twins: dict[tuple[Cube, int], tuple[float, float]] = field(default_factory=dict)
+    rewards: Polynomial = ZERO
+    adjacent: Sequence[AdjacentCubes] = ()
     # Units that the checker is to take together with this part.
-    units: list[Unit] = field(default_factory=list)
+    units: Sequence[Units] = ()
     hint: dict[str, Any] = field(default_factory=dict)
     # The hint is its term's or a group's, or else the checker is to enumerate the part's states.
     proof: Literal["term", "group", "enumerate"] = "term"
+    # Units that cover some of its cubes already. The checker expands them as it does those of the final cover.
+    stars: Sequence[Units] = ()
 
     def moved(self, scope: Sequence[int]) -> "Piece":
         """Put scope[i - 1] in the place of variable i. The scope rises."""
-        image, placed = [0, *scope, *(-variable for variable in reversed(scope))], np.array([0, *scope])
+        image = np.array([0, *scope, *(-variable for variable in reversed(scope))])
 
-        def cube(local: Cube) -> Cube:
-            return tuple(image[literal] for literal in local)
+        def placed(local: Polynomial) -> Polynomial:
+            return Polynomial(Cubes(image[local.cubes.literals], local.cubes.starts), local.coefficients)
 
-        return replace(
-            self,
-            polynomial={cube(local): value for local, value in self.polynomial.items()},
-            rewards={cube(local): value for local, value in self.rewards.items()},
-            twins={(cube(root), image[leaf]): values for (root, leaf), values in self.twins.items()},
-            units=[replace(unit, variables=placed[np.asarray(unit.variables, dtype=np.int64)]) for unit in self.units],
-            hint=self.hint | ({"tree": list(cube(self.hint["tree"]))} if "tree" in self.hint else {}),
+        return Piece(
+            placed(self.polynomial),
+            placed(self.rewards),
+            [AdjacentCubes(image[roots], image[variables], off, on) for roots, variables, off, on in self.adjacent],
+            [units._replace(variables=image[units.variables]) for units in self.units],
+            self.hint | ({"tree": image[self.hint["tree"]].tolist()} if "tree" in self.hint else {}),
+            self.proof,
+            [units._replace(variables=image[units.variables]) for units in self.stars],
         )
 
     def enumerated(self) -> "Piece":
         return replace(self, hint={}, proof="enumerate")
+
+
+def merge(pieces: Sequence[Piece]) -> Piece:
+    """Add pieces up. The sum has no hint."""
+    return Piece(
+        collected(*(piece.polynomial for piece in pieces)),
+        collected(*(piece.rewards for piece in pieces)),
+        [cubes for piece in pieces for cubes in piece.adjacent],
+        [units for piece in pieces for units in piece.units],
+        stars=[units for piece in pieces for units in piece.stars],
+    )
 
 
 @dataclass(frozen=True)
@@ -74,30 +102,6 @@ class Construction(Generic[_Built]):
         return Construction(
             self.least_units, self.work, lambda: None if (built := self.build()) is None else step(built)
         )
-
-
-def collect(summands: Iterable[tuple[Iterable[Cube], float]]) -> dict[Cube, float]:
-    """Multiply out a sum of coefficient * product of cubes."""
-    polynomial: dict[Cube, float] = defaultdict(float)
-    for cubes, coefficient in summands:
-        literals = set().union(*cubes)
-        if coefficient and not any(-literal in literals for literal in literals):
-            polynomial[tuple(sorted(literals, key=abs))] += coefficient
-    return polynomial
-
-
-def merge(pieces: Iterable[Piece]) -> Piece:
-    """Add pieces up. The sum has no hint."""
-    total = Piece(defaultdict(float), defaultdict(float))
-    for piece in pieces:
-        for own, given in ((total.polynomial, piece.polynomial), (total.rewards, piece.rewards)):
-            for cube, value in given.items():
-                own[cube] += value
-        for key, (off, on) in piece.twins.items():
-            so_far = total.twins.get(key, (0.0, 0.0))
-            total.twins[key] = so_far[0] + off, so_far[1] + on
-        total.units.extend(piece.units)
-    return total
 
 
 def build_promising(

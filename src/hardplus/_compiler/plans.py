@@ -1,11 +1,11 @@
 """The ways to build a whole target: part by part, as one table, as one tree, or after restating its terms."""
 
 import math
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 from hardplus._compiler.assembly import Block, Plan
-from hardplus._compiler.carries import with_carries
+from hardplus._compiler.carries import columns_of, with_carries
 from hardplus._compiler.constructions import CONSTRUCTIONS, cheapest, term_constructions
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Parts
@@ -29,17 +29,17 @@ _TREE_FACTOR = 20
 
 def plans(target: FactorGraph, goal: Goal) -> list[Construction[Plan]]:
     """Raises LimitError if every one is too large to build."""
-    factors = factors_of(target.terms)
-    if len(factors) == 1 and len(factors[0]) == 1:
-        found = list(_of_one_term(target, factors[0][0], goal))
-        works = {target.terms[factors[0][0]]: least_work(found)}
+    places = [place for place, term in enumerate(target.terms) if term.factors]
+    if len(places) == 1 and not target.terms[places[0]].is_sum:
+        found = list(_of_one_term(target, places[0], goal))
+        works = {target.terms[places[0]]: least_work(found)}
     else:
         parts = Parts(target.terms, goal)
         found, works = list(_by_parts(parts, len(target.terms), goal)), parts.works
-    found += (plan for planner in _OTHER_PLANNERS for plan in planner(target, goal))
+    found += (plan for planner in _WHOLE_PLANNERS for plan in planner(target, goal))
     if least_work(found) > MAX_WORK:
         raise _too_costly(works)
-    return found
+    return found + [plan for planner in _RESTATING_PLANNERS for plan in planner(target, goal)]
 
 
 def _of_one_term(target: FactorGraph, place: int, goal: Goal) -> Iterator[Construction[Plan]]:
@@ -107,16 +107,24 @@ def _as_tree(target: FactorGraph, goal: Goal) -> Iterator[Construction[Plan]]:
 
 
 def _by_carries(target: FactorGraph, goal: Goal) -> Iterator[Construction[Plan]]:
-    replaced, digits = with_carries(target.terms)
-    # One square takes about 3 units for each column, so this is for small weights, or for when it rounds too much.
-    least_units = 4 * (len(replaced) - len(target.terms) + len(digits))
-    parts = cache(lambda: Parts(replaced, goal))
-    for build in (lambda: parts().term_by_term(), lambda: parts().clustered()) if digits else ():
-        yield Construction(least_units, goal.spare_work, build).then(lambda blocks: Plan(blocks, len(replaced), digits))
+    restated = cache(lambda: with_carries(target.terms))
+    parts = cache(lambda: Parts(restated()[0], goal))
+
+    def build(blocks_of: Callable[[Parts], list[Block] | None]) -> Plan | None:
+        terms, digits = restated()
+        blocks = blocks_of(parts()) if digits else None
+        return None if blocks is None else Plan(blocks, len(terms), digits)
+
+    columns = sum(map(columns_of, target.terms))
+    for blocks_of in (Parts.term_by_term, Parts.clustered) if columns else ():
+        # One square takes about 3 units for each column, so this is for small weights, or for when it rounds too much.
+        yield Construction(4 * columns, goal.spare_work, partial(build, blocks_of))
 
 
 # Each yields its plans for a target, or none if it is about other targets.
-_OTHER_PLANNERS = (_as_table, _as_tree, _by_carries)
+_WHOLE_PLANNERS = (_as_table, _as_tree)
+# These first restate the terms as an equivalent set, which the certificate then has to justify.
+_RESTATING_PLANNERS = (_by_carries,)
 
 
 def _too_costly(works: dict[Term, float]) -> LimitError:

@@ -16,10 +16,10 @@ from fractions import Fraction
 import numpy as np
 
 from hardplus._compiler.goal import Goal
-from hardplus._compiler.pieces import Piece, Unit
+from hardplus._compiler.pieces import Piece, Units
+from hardplus._compiler.polynomials import affine
 from hardplus._compiler.units import inverse_activation
 from hardplus._core.arrays import Floats, Ints
-from hardplus._core.cubes import Cube
 from hardplus._support.numerics import softplus_tail
 
 # With second differences this large, the correction for tails converges.
@@ -57,23 +57,22 @@ def symmetric_piece(values: Floats, ceiling: float, scope: Ints, goal: Goal, *, 
 
 
 def _staircase(values: Floats, scope: Ints) -> Piece:
-    ones, steps = np.ones(len(scope)), np.diff(values)
-    units = [Unit(scope, ones, -0.5 - level, steps[level]) for level in np.flatnonzero(steps).tolist()]
-    return Piece({(): values[0]}, units=units, hint={"series": [values[0]]})
+    levels = np.flatnonzero(steps := np.diff(values))
+    units = Units(
+        scope, np.broadcast_to(1.0, (len(levels), len(scope))), -0.5 - levels.astype(np.float64), steps[levels]
+    )
+    return Piece(affine(values[0]), units=[units], hint={"series": [values[0]]})
 
 
 def _piece(design: _Design, scope: Ints) -> Piece:
     size, curvature, (first, last) = len(scope), design.curvature, design.end_inputs
-    units = []
-    for own in range(size if curvature else 0):
-        weights = np.full(size, -curvature)
-        weights[own] += curvature * size - last - first
-        units.append(Unit(scope, weights, first))
-    for slope, bias in zip(design.slopes.tolist(), design.biases.tolist(), strict=True):
-        units.append(Unit(scope, np.broadcast_to(slope, size), bias))
-    affine: dict[Cube, float] = {(variable,): design.rate for variable in scope.tolist()}
-    affine[()] = design.constant
-    return Piece(affine, units=units, hint={"series": [design.constant, design.rate]})
+    stars = np.full((size if curvature else 0, size), -curvature)
+    np.fill_diagonal(stars, (curvature * size - last - first) - curvature)
+    hinges = np.broadcast_to(design.slopes[:, None], (len(design.slopes), size))
+    units = [Units(scope, stars, np.full(len(stars), first)), Units(scope, hinges, design.biases)]
+    return Piece(
+        affine(design.constant, scope, design.rate), units=units, hint={"series": [design.constant, design.rate]}
+    )
 
 
 class _Solver:
@@ -120,7 +119,7 @@ class _Solver:
 
         heights, tails = [1 / size**2 if self._is_soft else 0.0] * 2, np.zeros(size + 1)
         for _ in range(_MAX_ROUNDS):
-            inverses = [inverse_activation(height, self._goal.activation) for height in heights]
+            inverses = inverse_activation(np.array(heights), self._goal.activation).tolist()
             end_inputs = [end_grid * round(inverse / end_grid) for inverse in inverses]
             ends = self._end_bumps(curvature, end_inputs) if curvature else 0.0
             sharp = grid * np.rint((wanted - ends - tails) / grid)
@@ -144,11 +143,8 @@ class _Solver:
         design = _Design(curvature, end_inputs, slopes, biases, float(rate), float(rest[0] - anchor * rate))
         return design if self._stays_low(design, ends + tails + float(peak) * self._levels) else None
 
-    def _activate(self, inputs: Floats) -> Floats:
-        return np.maximum(inputs, 0) + (softplus_tail(inputs) if self._is_soft else 0.0)
-
     def _end_bumps(self, curvature: float, end_inputs: list[float]) -> Floats:
-        first, last = (self._levels[::-1] * self._activate(y - curvature * self._levels) for y in end_inputs)
+        first, last = (self._levels[::-1] * self._goal.activation(y - curvature * self._levels) for y in end_inputs)
         return first + last[::-1]
 
     def _hinges(self, hinged: Ints, bends: Floats) -> tuple[Floats, Floats, float]:

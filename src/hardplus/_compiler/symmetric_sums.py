@@ -4,7 +4,6 @@ Such a part is a function of the number of ones, so it takes about 1.5 k units, 
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
 
@@ -14,9 +13,11 @@ from scipy.special import comb
 from hardplus._compiler.assembly import Block
 from hardplus._compiler.clusters import component_labels
 from hardplus._compiler.goal import Goal
-from hardplus._compiler.pieces import Piece, merge
+from hardplus._compiler.pieces import Piece
+from hardplus._compiler.polynomials import by_width, collected, from_rows, polynomial_of
 from hardplus._compiler.symmetric import symmetric_piece
 from hardplus._core.cubes import Cube
+from hardplus._core.terms import Polynomial
 
 # The checker multiplies out no wider cube of negations.
 _MAX_WIDTH = 8
@@ -26,39 +27,47 @@ _LEAST_CUBES = 4
 
 def symmetric_substitutions(blocks: list[Block], goal: Goal) -> list[Block]:
     """Return blocks that stand for nothing: each takes cubes out of the others, and gives units in their place."""
-    polynomial = dict(merge(block.piece for block in blocks).polynomial)
-    parts = list(_parts(polynomial))
+    parts = list(_parts(collected(*(block.piece.polynomial for block in blocks))))
     pieces = (
         _substitution(cubes, literals, series, goal.shared_by(len(parts), 1)) for cubes, literals, series in parts
     )
     return [Block([], piece) for piece in pieces if piece is not None]
 
 
-def _parts(polynomial: dict[Cube, float]) -> Iterator[tuple[dict[Cube, float], list[int], dict[int, float]]]:
+def _parts(polynomial: Polynomial) -> Iterator[tuple[dict[Cube, float], list[int], dict[int, float]]]:
     """Take the parts out. Yield each one's cubes, its literals, and its coefficient for each width."""
-    alike: dict[tuple[int, int, float], list[Cube]] = defaultdict(list)
-    for cube, coefficient in polynomial.items():
-        if 2 < len(cube) <= _MAX_WIDTH and (min(cube) > 0 or max(cube) < 0):
-            alike[len(cube), 1 if cube[0] > 0 else -1, coefficient].append(tuple(map(abs, cube)))
-    for (width, sign, _), scopes in sorted(alike.items(), reverse=True):
-        if len(scopes) < _LEAST_CUBES * width:
-            continue
-        labels = component_labels(scopes)
-        for label, count in zip(*np.unique([labels[scope[0]] for scope in scopes], return_counts=True), strict=True):
-            literals = (sign * np.flatnonzero(labels == label)).tolist()
-            if count != math.comb(len(literals), width) or count < _LEAST_CUBES * width:
+    if not (cliques := list(_cliques(polynomial))):
+        return
+    left = dict(zip(polynomial.cubes, polynomial.coefficients.tolist(), strict=True))
+    for literals, width in reversed(cliques):
+        cubes: dict[Cube, float] = {}
+        series: dict[int, float] = {}
+        for degree in range(width, 1, -1):
+            if math.comb(len(literals), degree) > len(left):
                 continue
-            cubes: dict[Cube, float] = {}
-            series: dict[int, float] = {}
-            for degree in range(width, 1, -1):
-                if math.comb(len(literals), degree) > len(polynomial):
-                    continue
-                chosen = list(combinations(literals, degree))
-                if len(values := {polynomial.get(cube) for cube in chosen}) == 1 and (value := values.pop()):
-                    series[degree] = value
-                    cubes |= {cube: polynomial.pop(cube) for cube in chosen}
-            if width in series:
-                yield cubes, literals, series
+            chosen = list(combinations(literals, degree))
+            if len(values := {left.get(cube) for cube in chosen}) == 1 and (value := values.pop()):
+                series[degree] = value
+                cubes |= {cube: left.pop(cube) for cube in chosen}
+        if width in series:
+            yield cubes, literals, series
+
+
+def _cliques(polynomial: Polynomial) -> Iterator[tuple[list[int], int]]:
+    """Yield literals of one sign, and a width at which all their products have one coefficient. Narrow ones first."""
+    for places, rows in by_width(polynomial.cubes):
+        least = _LEAST_CUBES * (width := rows.shape[1])
+        for sign in (-1, 1) if 2 < width <= _MAX_WIDTH and len(rows) >= least else ():
+            has_sign = np.all(sign * rows > 0, axis=1)
+            scopes, coefficients = sign * rows[has_sign], polynomial.coefficients[places[has_sign]]
+            values, counts = np.unique(coefficients, return_counts=True)
+            for value in values[counts >= least]:
+                alike = scopes[coefficients == value]
+                labels = component_labels(from_rows(alike, 0).cubes)
+                sizes, members = np.bincount(labels), np.bincount(labels[alike[:, 0]])
+                for label in np.flatnonzero(members >= least):
+                    if members[label] == math.comb(sizes[label], width):
+                        yield (sign * np.flatnonzero(labels == label)).tolist(), width
 
 
 def _substitution(cubes: dict[Cube, float], literals: list[int], series: dict[int, float], goal: Goal) -> Piece | None:
@@ -71,5 +80,5 @@ def _substitution(cubes: dict[Cube, float], literals: list[int], series: dict[in
     hint = [-float(np.diff(values, degree)[0]) for degree in range(max(series) + 1)]
     for degree, coefficient in enumerate(piece.hint["series"]):
         hint[degree] += coefficient
-    polynomial = piece.polynomial | {cube: -value for cube, value in cubes.items()}
+    polynomial = collected(piece.polynomial, polynomial_of(cubes).times(-1))
     return Piece(polynomial, units=piece.units, hint={"scope": scope.tolist(), "series": hint}, proof="group")

@@ -10,11 +10,12 @@ import numpy as np
 from hardplus._compiler.completion import completion_constructions
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.levels import arc_constructions, ridge_constructions
-from hardplus._compiler.pieces import Construction, Piece
-from hardplus._core.arrays import Bits, Floats, Mask
-from hardplus._core.cubes import Cube, Cubes
-from hardplus._core.terms import Ridge, Table
-from hardplus._targets.tables import by_level, state_cubes
+from hardplus._compiler.pieces import AdjacentCubes, Construction, Piece
+from hardplus._compiler.polynomials import affine, collected, from_rows
+from hardplus._core.arrays import Bits, Floats, Ints, Mask, states_at
+from hardplus._core.cubes import Cubes
+from hardplus._core.terms import Polynomial, Ridge, Table
+from hardplus._targets.tables import by_level
 
 # Shares of the tolerance below which a coefficient may be noise, from bold to cautious.
 _NOISE_LEVELS = (2.0**-4, 2.0**-8, 2.0**-14, 2.0**-22)
@@ -60,7 +61,7 @@ def _constructions(values: Floats, width: int, goal: Goal, free: Mask | None) ->
     if width > 2:
         yield _entry_construction(filled, lowest, width)
     if width > 2 and not goal.activation.is_step:
-        yield _twin_construction(values, ceiling, width, goal)
+        yield _adjacent_construction(values, ceiling, width, goal)
     yield from completion_constructions(values, free, ceiling, goal)
 
 
@@ -91,37 +92,32 @@ def _monomial_construction(values: Floats, ones: Bits, width: int, tolerance: fl
 def _entry_construction(values: Floats, background: float, width: int) -> Construction[Piece]:
     """An entry above the background takes one unit, and one below it a chain of units."""
     different = np.flatnonzero(values != background)
-    heights, scope = values[different] - background, range(1, width + 1)
+    heights = values[different] - background
 
     def build() -> Piece:
-        entries = dict(zip(state_cubes(different, scope), heights.tolist(), strict=True))
-        below = {cube: height for cube, height in entries.items() if height < 0}
-        above = {cube: height for cube, height in entries.items() if height > 0}
-        return Piece({(): background} | below, above, proof="enumerate")
+        cubes, is_above = _state_cubes(different, width), heights > 0
+        below = collected(affine(background), from_rows(cubes[~is_above], heights[~is_above]))
+        return Piece(below, from_rows(cubes[is_above], heights[is_above]), proof="enumerate")
 
     return Construction(len(different), width * (len(different) + width * int(np.sum(heights < 0))), build)
 
 
-def _twin_construction(values: Floats, ceiling: float, width: int, goal: Goal) -> Construction[Piece]:
+def _adjacent_construction(values: Floats, ceiling: float, width: int, goal: Goal) -> Construction[Piece]:
     """Two allowed entries that differ in one variable share a unit, if the background is far enough below them."""
     single = np.isfinite(values)
-    count, scope = int(single.sum()), range(1, width + 1)
+    count = int(single.sum())
 
     def build() -> Piece:
         background = min(ceiling, math.floor(values[single].min()) - goal.gap(16 * count) - 1)
-        piece, left = Piece({(): background}, proof="enumerate"), single.copy()
+        heights, left, adjacent = values - background, single.copy(), []
         for place in range(width):
             step = 1 << (width - 1 - place)
-            lower = np.flatnonzero(left & np.roll(left, -step) & (np.arange(len(left)) & step == 0))
-            left[lower] = left[lower + step] = False
-            heights = zip(
-                (values[lower] - background).tolist(), (values[lower + step] - background).tolist(), strict=True
-            )
-            roots = (cube[:place] + cube[place + 1 :] for cube in state_cubes(lower, scope))
-            piece.twins.update(zip(((root, place + 1) for root in roots), heights, strict=True))
-        alone = np.flatnonzero(left)
-        piece.rewards.update(zip(state_cubes(alone, scope), (values[alone] - background).tolist(), strict=True))
-        return piece
+            if len(lower := np.flatnonzero(left & np.roll(left, -step) & (np.arange(len(left)) & step == 0))):
+                left[lower] = left[lower + step] = False
+                roots, variables = np.delete(_state_cubes(lower, width), place, axis=1), np.full(len(lower), place + 1)
+                adjacent.append(AdjacentCubes(roots, variables, heights[lower], heights[lower + step]))
+        rewards = from_rows(_state_cubes(np.flatnonzero(left), width), heights[left])
+        return Piece(affine(background), rewards, adjacent, proof="enumerate")
 
     return Construction(count / 2, width * count, build)
 
@@ -167,11 +163,14 @@ def coefficients_of(table: Floats) -> Floats:
     return _along_each_variable(table, np.subtract)
 
 
-def monomials(coefficients: Floats, scope: Sequence[int]) -> dict[Cube, float]:
-    """Return those that are not zero, by their products."""
+def monomials(coefficients: Floats, scope: Sequence[int]) -> Polynomial:
+    """Return those that are not zero."""
     present = np.flatnonzero(coefficients)
-    products = (tuple(literal for literal in cube if literal > 0) for cube in state_cubes(present, scope))
-    return dict(zip(products, coefficients[present].tolist(), strict=True))
+    return from_rows(np.where(states_at(present, len(scope)), scope, 0).astype(np.int64), coefficients[present])
+
+
+def _state_cubes(numbers: Ints, width: int) -> Ints:
+    return np.where(states_at(numbers, width), 1, -1) * np.arange(1, width + 1)
 
 
 def _along_each_variable(values: Floats, operation: np.ufunc) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -12,8 +12,9 @@ import numpy as np
 
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.pieces import MAX_WORK, Construction, Piece
-from hardplus._core.cubes import Cube
-from hardplus._core.terms import Cases, Comparison, LevelTerm, Term
+from hardplus._compiler.polynomials import affine, collected
+from hardplus._core.cubes import Cube, Cubes
+from hardplus._core.terms import Cases, Comparison, LevelTerm, Polynomial, Term
 
 # Handling a cube in the tree costs about this share of a literal in the model.
 _TREE_DISCOUNT = 2
@@ -58,16 +59,12 @@ def _by_leaves(
     steps = [(cube, step) for cube, value in leaves if (step := max(value, floor) - background)]
 
     def build() -> Piece:
-        piece = Piece(
-            defaultdict(float, {(): background}),
-            defaultdict(float),
-            hint=hint | {"floor": floor},
-            proof="group" if hint else "term",
-        )
-        for cube, step in steps:
-            # Narrow cubes may share stars with others, and a cube below the background needs a chain of units.
-            (piece.rewards if step > 0 and len(cube) > _NARROW else piece.polynomial)[cube] += step
-        return piece
+        every = Polynomial(Cubes.of(cube for cube, _ in steps), np.array([step for _, step in steps], dtype=np.float64))
+        # Narrow cubes may share stars with others, and a cube below the background needs a chain of units.
+        is_reward = (every.coefficients > 0) & (every.cubes.widths > _NARROW)
+        polynomial = collected(affine(background), every.part(np.flatnonzero(~is_reward)))
+        rewards = collected(every.part(np.flatnonzero(is_reward)))
+        return Piece(polynomial, rewards, hint=hint | {"floor": floor}, proof="group" if hint else "term")
 
     def units(cube: Cube, step: float) -> int:
         if step > 0:
@@ -94,15 +91,14 @@ class _Residual:
     numbers: list[float]
     # For cases, the value if none of the open cubes holds. Otherwise the sum over the cubes that do hold.
     base: float
-    # The levels at which the term's value changes. None for cases.
+    # The levels at which the term's value may change. None for cases.
     breaks: list[int] | None
 
     @classmethod
     def of(cls, term: Cases | LevelTerm) -> "_Residual":
         if isinstance(term, Cases):
             return cls(term, list(term.cubes), term.values.tolist(), term.default, None).given(0)
-        breaks = term.breaks[term.at_levels(term.breaks) != term.at_levels(term.breaks - 1)]
-        return cls(term, list(term.cubes), term.steps.tolist(), 0, breaks.tolist()).given(0)
+        return cls(term, list(term.cubes), term.steps.tolist(), 0, term.breaks.tolist()).given(0)
 
     def given(self, literal: int) -> "_Residual":
         cubes, numbers, base, is_list = [], [], self.base, self.breaks is None
