@@ -32,12 +32,21 @@ DTYPES = get_args(DType)
 _CHUNK_ENTRIES = 1 << 20
 
 
+class Ancestor(NamedTuple):
+    """A model that another was converted from, after being multiplied by `scale`."""
+
+    model: RBM
+    scale: float = 1.0
+
+
 class Carried(NamedTuple):
     """What a model says that it is for. Like a certificate, it is believed only as far as the checker proves it."""
 
     target: Target | None = None
     # None where nothing was proved, as of a best effort.
     claim: Claim | None = None
+    # From the model that was compiled to the last one before this. Proofs go through them.
+    sources: tuple[Ancestor, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)

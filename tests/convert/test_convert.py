@@ -18,7 +18,7 @@ from scipy import sparse
 import hardplus
 from hardplus import RBM
 from hardplus._convert.paper import paper_units
-from hardplus._prover import verifying
+from hardplus._prover import distances
 
 
 def true_error(model, source):
@@ -42,7 +42,7 @@ def in_plain_floats(model, states, dtype=np.float64):
 @pytest.fixture
 def unvisited(monkeypatch):
     """Treats small models like large ones, whose error can only be bounded unit by unit."""
-    monkeypatch.setattr(verifying, "_QUICK_TERMS", 0)
+    monkeypatch.setattr(distances, "_QUICK_TERMS", 0)
 
 
 @settings(max_examples=80)

@@ -143,7 +143,7 @@ def csc(data, indices, starts):
 @pytest.mark.parametrize(
     ("tensors", "header", "cause"),
     [
-        ({}, {"format_version": 2}, "format version 2"),
+        ({}, {"format_version": 3}, "format version 3"),
         ({}, {"format_version": "1"}, "format_version"),
         ({}, {"activation": ["softplus"]}, "activation"),
         ({}, {"names": "abc"}, "names"),

@@ -96,7 +96,7 @@ def test_a_model_built_for_a_margin_is_pointed_to_it(cli):
 
 @pytest.mark.parametrize(("target", "verdict"), [("majority:32", "refuted"), ("adder:10", "unknown"), (None, None)])
 def test_nothing_but_a_proof_is_called_proved(target, verdict):
-    model = hardplus.compile("adder:10").model
+    model = hardplus.compile("adder:10", bare=True).model
     result = hardplus.report(replace(model, certificate=None) if verdict == "unknown" else model, target)
     page = Page(result.html)
     assert result.verdict == verdict
@@ -192,7 +192,7 @@ def test_names_stay_text_in_the_page_and_its_pictures():
 def test_bad_input_is_named_and_loses_nothing(cli, arguments, cause):
     Path("f.cnf").write_text("p cnf 3 1\n1 2 0\n")
     Path("old").write_text("precious")
-    hardplus.compile("f.cnf", output="m")
+    hardplus.compile("f.cnf", output="m", bare=True)
     before = {path: path.read_bytes() for path in Path().iterdir()}
     run = cli("report", "m", *arguments)
     assert (run.code, run.out) == (2, "")

@@ -2,6 +2,7 @@
 
 import os
 
+from hardplus._core.errors import InputError
 from hardplus._formats.libraries.codec import Choices, Reading
 from hardplus._formats.models import announced, load, read
 from hardplus._formats.source import PathLike
@@ -10,7 +11,7 @@ from hardplus._model import RBM, as_rbm
 from hardplus._targets.outline import Encodings
 from hardplus._targets.target import Target
 
-__all__ = ["Encodings", "Evidence", "TargetLike", "as_model", "as_reading", "as_target", "name_of"]
+__all__ = ["Encodings", "Evidence", "TargetLike", "as_model", "as_reading", "as_target", "carried_target", "name_of"]
 
 
 def name_of(source: object) -> str | None:
@@ -42,3 +43,14 @@ def as_target(
     if by_sign and (term := loaded._graph.model_term) is not None and not term.by_sign:
         return Target.from_model(as_rbm(term.model), by_sign=True)
     return loaded
+
+
+def carried_target(model: RBM, name: str | None = None) -> Target:
+    """Return the target of a model, which was given by this name, or say why it may have none."""
+    if model.target is None:
+        raise InputError(
+            "the model carries no target, so one must be given. Only `compile` stores it, and not with --bare, "
+            "for a sample, or in a file of format version 1",
+            name,
+        )
+    return model.target

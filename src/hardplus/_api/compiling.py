@@ -21,7 +21,7 @@ from hardplus._fitting.best_effort import likeliest
 from hardplus._fitting.options import CompileOptions
 from hardplus._fitting.whole import refuse_slow_mixing
 from hardplus._formats.atomic import check_distinct, write_atomically
-from hardplus._formats.model_file import decode_model, encode_model
+from hardplus._formats.model_file import decode_model, encode_model, without_target
 from hardplus._formats.models import check_destination
 from hardplus._formats.source import PathLike
 from hardplus._model import ACTIVATIONS, RBM, Carried
@@ -29,6 +29,7 @@ from hardplus._prover.witness import find_witness
 from hardplus._support.arguments import Seed, as_claim, as_seed, check_choice, positive, whole_number
 from hardplus._support.budget import Budget, Progress
 from hardplus._support.display import Displayed
+from hardplus._targets.storage import can_pack
 from hardplus._targets.target import Target
 
 # With `best_effort`, the share of the budget that goes to looking for a proved model first.
@@ -116,6 +117,7 @@ def compile(
     output: PathLike | None = None,
     progress: Progress | None = None,
     on_proved: Callable[[RBM], None] | None = None,
+    bare: bool = False,
 ) -> Compilation:
     """Build a small model of a target and prove it.
 
@@ -143,6 +145,7 @@ def compile(
         output: a file for the model, which holds the very numbers that were checked.
         progress: under a time limit, called with the milliseconds gone and those in all.
         on_proved: called with each proved model that is the best so far.
+        bare: leave the target out of the model. The rows of a sample are always left out.
 
     Raises:
         InputError: bad input, or a target that allows no state.
@@ -173,19 +176,20 @@ def compile(
         check_destination(output)
         check_distinct(output, name, "the model would overwrite its own target")
 
+    def finished(model: RBM, *, is_proved: bool = True) -> RBM:
+        model = model._carrying(Carried(loaded, replace(claim, keeps_mode=False) if is_proved else None))
+        return without_target(model) if bare or not can_pack(loaded) else model
+
     # Threads would change the order of sums, and with it the course of a search.
     with threadpool_limits(1), np.errstate(under="ignore"):
         try:
-            result = _search(loaded, options, budget, best_effort, on_proved)
+            result = _search(loaded, options, budget, best_effort, on_proved and (lambda new: on_proved(finished(new))))
         except UnsatisfiableError as error:
             raise InputError(error.cause, name) from error
         sweeps = relaxation_time(result.model) if optimize == "mixing" else None
-    proved = replace(claim, keeps_mode=False) if result.verdict == "proved" else None
-    carried = Carried(loaded, proved) if loaded._rows is None else Carried()
-    result = replace(result, model=result.model._carrying(carried))
-    data = _encoded(result.model)
+    result = replace(result, model=finished(result.model, is_proved=result.verdict == "proved"))
     if output is not None:
-        write_atomically(output, data)
+        write_atomically(output, _encoded(result.model))
     path = None if output is None else os.fspath(output)
     return replace(result, relaxation_time=sweeps, path=path, note=_note(result.model, options))
 

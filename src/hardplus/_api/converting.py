@@ -15,6 +15,7 @@ from hardplus._formats import models
 from hardplus._formats.atomic import check_distinct
 from hardplus._formats.libraries.codec import Choices, Reading
 from hardplus._formats.libraries.table import FORMATS, Format
+from hardplus._formats.model_file import without_target
 from hardplus._formats.models import Export
 from hardplus._formats.source import PathLike
 from hardplus._model import ACTIVATIONS, DTYPES, RBM, DType
@@ -27,11 +28,12 @@ class Conversion(Displayed):
     """A converted model, and what the checker proved of it.
 
     Attributes:
-        model: the result. It has no certificate, unless it is the very model that was given.
+        model: the result. It carries on the source's target, with the claim that now holds.
         error_bound: a proven bound on the change of g, in every state, from the source to `output` if there is one.
         margin: if one was given, the margin that the result has wherever the source has the given one.
         scale: what the source was multiplied by on the way; other than 1 only under a margin.
         steps: with `bits`, the power of two that each tensor's numbers are whole multiples of.
+        claim: what `model` claims of the target that it carries, such as "eps = 0.011", or None.
         format, path: the format of `output` and its name, if there is one.
         visible, hidden, activation, max_weight, dtype: those of `model`.
         error_bound_without_offset, dropped_offset, lost, notes, warnings: as in `Export`.
@@ -49,6 +51,10 @@ class Conversion(Displayed):
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     path: str | None = None
+
+    @property
+    def claim(self) -> str | None:
+        return None if (claim := self.model._carried.claim) is None else str(claim)
 
     @property
     def visible(self) -> int:
@@ -90,6 +96,7 @@ def convert(
     total_sz: float | None = None,
     vartype: object = None,
     hidden_prefix: str | None = None,
+    bare: bool = False,
 ) -> Conversion:
     """Change a model's activation, its numbers or its format, with a proven bound on the error.
 
@@ -114,6 +121,7 @@ def convert(
         source_format: the format of the source's file. By default its content decides.
         visible, update, total_sz: how to read the source, as in `load`.
         netket, hilbert, vartype, hidden_prefix: as in `load` and `export`.
+        bare: leave out the target and the source models, through which `verify` proves the result.
 
     Raises:
         InputError: bad input.
@@ -121,6 +129,7 @@ def convert(
     """
     # Imported late, so that `export` needs the checker's python-flint only where it rounds.
     from hardplus._convert.change import METHODS, Change
+    from hardplus._convert.inheritance import inheriting
     from hardplus._convert.rounding import Rounding
 
     claim, dtype = as_claim(eps, margin), _as_dtype(dtype, bits)
@@ -137,10 +146,11 @@ def convert(
     change = Change(source, activation, method, rounding, claim, is_stated=(eps, margin) != (None, None))
 
     changed = change.run()
-    new = changed.chain.model
+    new = without_target(changed.chain.model) if bare else inheriting(source, changed)
     built = models.build(new, row, choices)
-    lost = ["certificate"] if source.certificate and not new.certificate else []
-    result = models.after(models.after(built, Reading(new, changed.error, warnings=changed.warnings)), reading, lost)
+    lost, cautions = _losses(source, new)
+    changing = Reading(new, changed.error, warnings=(*changed.warnings, *cautions))
+    result = models.after(models.after(built, changing), reading, lost)
     kept = change.margin_kept(changed, reading.error, built.error_bound)
     change.check_kept(result, kept)
     if output is not None:
@@ -203,6 +213,15 @@ def export(
     rounding = Reading(rounded.model, rounded.error_bound, warnings=rounded.warnings)
     built = models.build(rounded.model, row, choices, for_file=False)
     return models.after(models.after(built, rounding, rounded.lost), reading)
+
+
+def _losses(source: RBM, new: RBM) -> tuple[list[str], list[str]]:
+    """Return what the source had and the new model has not, and a warning if that is its claim."""
+    had_proof, has_proof = (bool(each.certificate or each._carried.sources) for each in (source, new))
+    lost = ["certificate"] * (had_proof and not has_proof) + ["target"] * (source.target is not None and not new.target)
+    if not new.target or new._carried.claim or not source._carried.claim:
+        return lost, []
+    return lost, [f"the source's claim about its target ({source._carried.claim}) is not known to survive this change"]
 
 
 def _as_dtype(given: Any, bits: int | None) -> DType | None:

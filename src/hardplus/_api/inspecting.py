@@ -16,9 +16,12 @@ from hardplus._support.display import Displayed
 
 @dataclass(frozen=True)
 class Inspection(Displayed):
-    """A model's size and shape. A certificate proves nothing until `verify` has checked it.
+    """A model's size and shape. What it carries proves nothing until `verify` has checked it.
 
     Attributes:
+        target: the description of the target that the model carries, or None.
+        claim: the claim that it carries, such as "eps = 0.001", or None.
+        sources: how many of the models that it was converted from it carries.
         couplings: if asked for, the coefficients of g as a polynomial in the bits, as `Target.from_polynomial` takes
             them: `{(): 0.5, (1, 2): 2.0}` is 0.5 + 2 x1 x2. Those that are exactly zero are left out.
         relaxation_time: if asked for, 1 / the spectral gap of one block-Gibbs sweep; infinite if over 1e250.
@@ -34,6 +37,9 @@ class Inspection(Displayed):
     names: tuple[str, ...]
     couplings: dict[tuple[int, ...], float] | None = None
     relaxation_time: float | None = None
+    target: str | None = None
+    claim: str | None = None
+    sources: int = 0
 
 
 def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool = False) -> Inspection:
@@ -49,6 +55,7 @@ def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool
     """
     order = None if couplings is None else whole_number(couplings, "couplings", 0)
     loaded = as_model(model)
+    target, claim, sources = loaded._carried
     return Inspection(
         visible=loaded.visible,
         hidden=loaded.hidden,
@@ -58,6 +65,9 @@ def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool
         sparse=not isinstance(loaded.weights, np.ndarray),
         has_certificate=loaded.certificate is not None,
         names=loaded.names,
+        target=None if target is None else target.description,
+        claim=None if claim is None else str(claim),
+        sources=len(sources),
         relaxation_time=relaxation_time(loaded) if mixing else None,
         couplings=None if order is None else couplings_of(loaded, order),
     )

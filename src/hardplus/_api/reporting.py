@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_model, as_reading, name_of
 from hardplus._api.jobs import as_softplus
-from hardplus._api.verifying import Question
+from hardplus._api.verifying import NO_TARGET_OPTIONS, Question
 from hardplus._checker.verdict import Statement
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import ConventionWarning, InputError, UnsatisfiableError
@@ -27,8 +27,6 @@ from hardplus._support.display import tag
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_NO_TARGET_OPTIONS = {"format": None, "beta": 1.0, "pla_output": None, "evidence": None, "encoding": "auto"}
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ def report(
     encoding: Encodings = "auto",
     progress: Progress | None = None,
 ) -> Report:
-    """Describe a model on one HTML page, and check it against a target if one is given. It needs the plot extra.
+    """Describe a model on one HTML page, and check it against the target, if it has one. It needs the plot extra.
 
     >>> import hardplus
     >>> model = hardplus.compile("parity:3", margin=1, activation="hardplus", method="construct").model
@@ -100,8 +98,6 @@ def report(
     """
     seed = as_seed(seed)
     options = {"format": format, "beta": beta, "pla_output": pla_output, "evidence": evidence, "encoding": encoding}
-    if target is None and (eps, margin, options) != (None, None, _NO_TARGET_OPTIONS):
-        raise InputError("eps, margin and the target options are about a target, and none was given")
     if output is not None:
         check_writable(output)
         check_distinct(output, model, "the report would overwrite its own model")
@@ -109,9 +105,12 @@ def report(
     matplotlib("figure")
     reading = as_reading(model)
     shape, checked, cautions = image_shape_of(reading.model, image_shape), None, reading.warnings
-    if target is not None:
+    if target is not None or reading.model.target is not None:
         question = Question.of(reading, target, eps, margin, **options)
-        checked, cautions = _checked(question, _as_typed(target, options), progress), question.warnings
+        checked = _checked(question, () if target is None else _as_typed(target, options), progress)
+        cautions = checked.verification.warnings
+    elif (eps, margin, options) != (None, None, NO_TARGET_OPTIONS):
+        raise InputError("eps, margin and the target options are about a target, and none was given or is carried")
 
     html = render(reading.model, name_of(model), checked, cautions, shape, seed)
     if output is not None:
@@ -132,7 +131,7 @@ def _checked(question: Question, arguments: tuple[str, ...], progress: Progress 
 
 
 def _as_typed(target: TargetLike, options: Mapping[str, object]) -> tuple[str, ...]:
-    stated = {name: value for name, value in options.items() if value != _NO_TARGET_OPTIONS[name]}
+    stated = {name: value for name, value in options.items() if value != NO_TARGET_OPTIONS[name]}
     if isinstance(evidence := stated.get("evidence"), Mapping):
         stated["evidence"] = ",".join(f"{name}={int(bit)}" for name, bit in evidence.items()) or "none"
     flags = (f"--{name.replace('_', '-')}={value}" for name, value in stated.items())
@@ -158,7 +157,7 @@ def plot_weights(model: RBM | PathLike, ax: Axes | None = None, *, image_shape: 
 
 def plot_size(
     model: RBM | PathLike,
-    target: TargetLike,
+    target: TargetLike | None = None,
     ax: Axes | None = None,
     *,
     eps: float | None = None,
@@ -176,7 +175,7 @@ def plot_size(
 
 def plot_comparison(
     model: RBM | PathLike,
-    target: TargetLike,
+    target: TargetLike | None = None,
     ax: Axes | None = None,
     *,
     eps: float | None = None,
@@ -192,7 +191,9 @@ def plot_comparison(
     return _drawn(ax, draw_comparison, compare(*_with_witness(model, target, eps, margin)))
 
 
-def plot_errors(model: RBM | PathLike, target: TargetLike, ax: Axes | None = None, *, eps: float | None = None) -> Axes:
+def plot_errors(
+    model: RBM | PathLike, target: TargetLike | None = None, ax: Axes | None = None, *, eps: float | None = None
+) -> Axes:
     """Draw g - f, and the band of `eps`, on the allowed states of `plot_comparison`.
 
     >>> import hardplus
@@ -214,7 +215,7 @@ def plot_mixing(model: RBM | PathLike, ax: Axes | None = None, *, seed: Seed = 0
 
 
 def _with_witness(
-    model: RBM | PathLike, target: TargetLike, eps: float | None, margin: float | None
+    model: RBM | PathLike, target: TargetLike | None, eps: float | None, margin: float | None
 ) -> tuple[Statement, Bits | None]:
     question = Question.of(model, target, eps, margin)
     # An axis has no place for warnings. Those of the model were given when it was read.

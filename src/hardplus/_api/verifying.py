@@ -8,10 +8,10 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_reading, as_target
+from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_reading, as_target, carried_target, name_of
 from hardplus._checker.verdict import Statement
 from hardplus._core.arrays import Bits
-from hardplus._core.errors import UnsatisfiableError
+from hardplus._core.errors import InputError, UnsatisfiableError
 from hardplus._formats.libraries.codec import Reading
 from hardplus._formats.source import PathLike
 from hardplus._model import RBM
@@ -21,10 +21,12 @@ from hardplus._support.arguments import as_claim, whole_number
 from hardplus._support.budget import Progress
 from hardplus._targets.target import Target
 
+NO_TARGET_OPTIONS = {"format": None, "beta": 1.0, "pla_output": None, "evidence": None, "encoding": "auto"}
+
 
 def verify(
     model: RBM | PathLike,
-    target: TargetLike,
+    target: TargetLike | None = None,
     *,
     eps: float | None = None,
     margin: float | None = None,
@@ -36,15 +38,15 @@ def verify(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Verification:
-    """Prove or refute that a model represents a target.
+    """Prove or refute that a model represents a target: by default, the one that it carries.
 
-    The model's certificate is tried first, and a target that is a model is compared with it unit by unit.
-    Failing that, every state is visited, for 24 variables at least; beyond those, a search may find a
-    counterexample, and otherwise the verdict is "unknown".
+    The model's certificate is tried first, or that of the model that it was converted from. A target that is a model
+    is compared with it unit by unit. Failing that, every state is visited, for 24 variables at least; beyond those, a
+    search may find a counterexample, and otherwise the verdict is "unknown".
 
     >>> import hardplus
     >>> model = hardplus.compile("parity:4", method="construct").model
-    >>> hardplus.verify(model, "parity:4").verdict
+    >>> hardplus.verify(model).verdict
     'proved'
     >>> hardplus.verify(model, "majority:4").verdict
     'refuted'
@@ -53,8 +55,8 @@ def verify(
         model: an `RBM` or a model file.
         target: a `Target`, a name such as "parity:64", a file, or a model. Under a margin, a model stands
             for the states where its g > 0.
-        eps: as in `compile`; 1e-3 by default.
-        margin: as in `compile`.
+        eps, margin: the claim, as in `compile`. By default it is the one that the model carries, or with a `target`
+            eps = 1e-3.
         format: the format of the target's file, as in `load_target`. The model's is found from its content.
         beta, pla_output, evidence, encoding: as in `load_target`.
         threads: the most threads to use. It never changes the result, and the checker keeps to one at present.
@@ -84,21 +86,32 @@ class Question:
     target: Target
     # Those of reading the model, and then the target's.
     warnings: tuple[str, ...]
+    # Why the claim may not be the one that the caller has in mind, to be said if it is not proved.
+    doubts: tuple[str, ...] = ()
 
     @classmethod
     def of(
         cls,
         model: Reading | RBM | PathLike,
-        target: TargetLike,
-        eps: float | None,
-        margin: float | None,
+        target: TargetLike | None = None,
+        eps: float | None = None,
+        margin: float | None = None,
         **options: Any,
     ) -> Question:
-        """The options are those of `load_target`."""
+        """The options are those of `load_target`. Without a target, take what the model carries."""
         claim, reading = as_claim(eps, margin), as_reading(model)
+        own, is_stated, doubts = reading.model._carried.claim, (eps, margin) != (None, None), []
+        if target is None:
+            if any(value != NO_TARGET_OPTIONS[name] for name, value in options.items()):
+                raise InputError("the target options say how to read a TARGET, and none was given")
+            target, claim = carried_target(reading.model, name_of(model)), claim if is_stated else own or claim
+            doubts += [f"the model carries no claim, so {claim} was checked"] * (not is_stated and own is None)
+        elif not is_stated and own not in (None, claim):
+            doubts.append(f"with a TARGET the claim is {claim} unless you state one, but this model was made for {own}")
         matched = as_target(target, by_sign=claim.kind == "margin", **options)._in_order_of(reading.model.names)
         statement = Statement(reading.model, matched._graph, claim, reading.error)
-        return cls(statement, matched, tuple(dict.fromkeys([*reading.warnings, *matched.warnings])))
+        warnings = tuple(dict.fromkeys([*reading.warnings, *matched.warnings]))
+        return cls(statement, matched, warnings, tuple(doubts))
 
     @cached_property
     def witness(self) -> Bits | None:
@@ -115,4 +128,5 @@ class Question:
         # The checker's products are small, and on a busy machine BLAS threads make them many times slower.
         with threadpool_limits(1):
             verdict = decide(self.statement, lambda: self.witness, progress)
-        return Verification(**vars(verdict), warnings=self.warnings)
+        claim, warnings = self.statement.claim, self.warnings + self.doubts * (verdict.verdict != "proved")
+        return Verification(**vars(verdict), warnings=warnings, target=self.target.description, claim=str(claim))

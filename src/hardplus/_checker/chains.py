@@ -57,7 +57,8 @@ class Chain:
 
     @property
     def method(self) -> str:
-        return self.link.method if self.link.method == self.proof.method else f"{self.proof.method} of its source"
+        first = self.proof.method.removesuffix(" of its source")
+        return first if self.link.method == self.proof.method else f"{first} of its source"
 
     def bounds(self, model: Network, target: FactorGraph) -> Bounds:
         difference = _error(self.link, model, as_target(scaled(self.source, self.scale)))

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import hardplus
-from hardplus._cli.options import claim_options, json_option, threads_option
+from hardplus._cli.options import bare_option, claim_options, json_option, threads_option
 from hardplus._cli.output import mixing_fields, mixing_rows, model_rows, print_result, proof_rows
 from hardplus._cli.targets import TARGET_HELP, takes_target
 from hardplus._cli.terminal import progress_bar
@@ -46,6 +46,7 @@ _JSON_KEYS = (
 )
 @click.option("--best-effort", is_flag=True, help="Failing a proof, write the likeliest model of --max-units.")
 @click.option("--seed", type=int, default=0, help="For the search.  [default: 0]")
+@bare_option
 @threads_option
 @json_option
 def compile_command(target: "hardplus.Target | str", output: str, as_json: bool, **options: Any) -> None:

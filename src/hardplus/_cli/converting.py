@@ -5,14 +5,14 @@ from typing import Any
 import click
 
 import hardplus
-from hardplus._cli.options import json_option
+from hardplus._cli.options import bare_option, json_option
 from hardplus._cli.output import model_rows, print_result
 from hardplus._cli.terminal import progress_bar
 from hardplus._formats.libraries.table import FORMATS
 from hardplus._support.wording import printable, shortened
 
 _MODEL_KEYS = ("visible", "hidden", "activation", "max_weight", "dtype")
-_PROOF_KEYS = ("error_bound", "margin", "scale", "steps")
+_PROOF_KEYS = ("error_bound", "margin", "scale", "steps", "claim")
 _FILE_KEYS = ("path", "format", "lost", "dropped_offset", "error_bound_without_offset", "notes", "warnings")
 _FORMATS_HELP = "\n  ".join(
     ["\b\nFormats, which every command reads as MODEL:"]
@@ -52,6 +52,7 @@ _FORMATS_HELP = "\n  ".join(
 @click.option("--total-sz", type=float, metavar="SZ", help="Keep a NetKet MODEL to the states of this total Sz.")
 @click.option("--vartype", metavar="BINARY|SPIN", help="Of a bqm OUT.  [default: BINARY]")
 @click.option("--hidden-prefix", metavar="TEXT", help="Put this before the hidden labels of a bqm OUT, to add BQMs.")
+@bare_option
 @json_option
 def convert_command(model: str, output: str, as_json: bool, **options: Any) -> None:
     """Change MODEL's activation, numbers or format.
@@ -75,6 +76,7 @@ def convert_command(model: str, output: str, as_json: bool, **options: Any) -> N
         "proven error": shortened(result.error_bound, upward=True),
         "without offset": shortened(result.error_bound_without_offset, upward=True) if result.dropped_offset else None,
         "proven margin": kept and f"{kept}, wherever the source has {options['margin']:g}",
+        "claim": f"{result.claim}, about its target" if result.claim and result.format == "safetensors" else None,
         "lost": ", ".join(map(losses.get, result.lost, result.lost)) or None,
         "written to": f"{output}, as {result.format}",
     }

@@ -8,6 +8,7 @@ import hardplus
 from hardplus._cli.options import json_option
 from hardplus._cli.output import mixing_fields, mixing_rows, model_rows, print_result
 from hardplus._cli.terminal import progress_bar
+from hardplus._support.wording import counted
 
 _SHOWN_COUPLINGS = 40
 
@@ -32,6 +33,9 @@ def inspect_command(model: str, couplings: int | None, mixing: bool, as_json: bo
     summary = {
         **model_rows(result),
         "nonzero weights": f"{result.nonzero_weights}, stored {'sparse' if result.sparse else 'dense'}",
+        "carried target": result.target or "none",
+        "claim": result.claim,
+        "sources": f"{counted(result.sources, 'earlier model')}, for 'hardplus verify'" if result.sources else None,
         "certificate": "present; 'hardplus verify' checks it" if result.has_certificate else "none",
         **mixing_rows(result.relaxation_time),
     }

@@ -21,6 +21,7 @@ claim_options = together(
     click.option("--eps", type=float, help="Claim |g - f| <= EPS, and forbidden probability <= EPS.  [default: 1e-3]"),
     click.option("--margin", type=float, help="Claim g >= MARGIN on allowed states and g <= -MARGIN on the rest."),
 )
+bare_option = click.option("--bare", is_flag=True, help="Leave the target out of the model file.")
 given_option = click.option(
     "--given",
     multiple=True,

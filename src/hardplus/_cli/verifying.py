@@ -16,15 +16,18 @@ from hardplus._support.wording import shortened
 
 @click.command("verify", epilog=TARGET_HELP)
 @click.argument("model")
-@takes_target()
+@takes_target(required=False)
 @claim_options
 @click.option("--threads", type=int, help="Use no more than this. It never changes the result.")
 @json_option
-def verify_command(model: str, target: "str | hardplus.Target", as_json: bool, **options: Any) -> int:
+def verify_command(model: str, target: "str | hardplus.Target | None", as_json: bool, **options: Any) -> int:
     """Prove or refute that MODEL represents TARGET.
 
+    Without TARGET, it checks the target and the claim that MODEL carries.
+
     \b
-    Example:
+    Examples:
+      hardplus verify parity.safetensors
       hardplus verify parity.safetensors parity:64 --eps 1e-6
       hardplus verify converted.safetensors original.npz --eps 0.1
     """
@@ -32,7 +35,9 @@ def verify_command(model: str, target: "str | hardplus.Target", as_json: bool, *
         result = hardplus.verify(model, target, progress=progress, **options)
     state = None if result.counterexample is None else "".join(map(str, result.counterexample))
     grounds = {"by" if result.verdict == "proved" else "because": result.reason, "counterexample": state}
-    print_result(as_json, asdict(result), _verdict_rows(result, options["margin"]) | grounds)
+    print_result(
+        as_json, asdict(result), _verdict_rows(result) | grounds | _question_rows(result, is_carried=target is None)
+    )
     return EXIT_CODES[result.verdict]
 
 
@@ -61,24 +66,30 @@ def _image_shape(_context: click.Context, _option: click.Parameter, text: str) -
 def report_command(
     model: str, target: "str | hardplus.Target | None", output: str, as_json: bool, **options: Any
 ) -> None:
-    """Write a page with pictures about MODEL, and how it meets TARGET.
+    """Write a page with pictures about MODEL, and how it meets TARGET or the target that it carries.
 
     The exit code is 0 once the page is written, whatever verdict is on it.
 
     \b
     Examples:
-      hardplus report parity.safetensors parity:64 --eps 1e-6 -o parity.html
+      hardplus report parity.safetensors -o parity.html
       hardplus report trained.npz -o trained.html
     """
     with progress_bar("Reporting") as progress:
         result = hardplus.report(model, target, output=output, progress=progress, **options)
     checked = result.verification
     fields = {"verdict": None} if checked is None else {**asdict(checked), "lower_bound": result.lower_bound}
-    summary = _verdict_rows(checked, options["margin"]) if checked else {"verdict": "none, as no target was given"}
+    summary: dict[str, object] = {"verdict": "none, as there is no target"}
+    if checked is not None:
+        summary = _verdict_rows(checked) | _question_rows(checked, is_carried=target is None)
     print_result(as_json, {**fields, "path": output, "warnings": result.warnings}, {**summary, "written to": output})
 
 
-def _verdict_rows(result: "hardplus.Verification", margin: float | None) -> dict[str, object]:
-    label = "error" if margin is None else "shortfall"
+def _verdict_rows(result: "hardplus.Verification") -> dict[str, object]:
+    label = "shortfall" if str(result.claim).startswith("margin") else "error"
     least = shortened(result.least_error, upward=False)
     return proof_rows(result) | {label: least and f"at least {least}"}
+
+
+def _question_rows(result: "hardplus.Verification", *, is_carried: bool) -> dict[str, object]:
+    return {"carried target" if is_carried else "target": result.target, "claim": result.claim}

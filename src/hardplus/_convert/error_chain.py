@@ -20,8 +20,8 @@ from hardplus._core.network import Activation
 from hardplus._core.terms import Table
 from hardplus._fitting.options import CompileOptions
 from hardplus._model import RBM
+from hardplus._prover.distances import proven_distance, proven_error
 from hardplus._prover.restatements import as_ridge, as_short_polynomial
-from hardplus._prover.verifying import proven_distance, proven_error
 from hardplus._prover.witness import find_witness
 
 # The share of the error that the last of two conversions may need. Snapping to a grid takes far less, as a rule.
@@ -54,7 +54,8 @@ class ErrorChain:
         if len(self.models) <= 2:
             return self
         direct = proven_distance(self.model, self.models[0])
-        return replace(self, error=direct) if direct <= max(self.error, min(limit, _NEARLY * self.error)) else self
+        is_enough = direct <= max(self.error, min(limit, _NEARLY * self.error))
+        return ErrorChain((self.models[0], self.model), direct) if is_enough else self
 
 
 def converted(source: RBM, converters: Sequence[Converter], tolerance: Tolerance) -> ErrorChain:

@@ -1,7 +1,15 @@
-"""The model file: safetensors, with one metadata entry of JSON."""
+"""The model file: safetensors, with one metadata entry of JSON.
 
+Version 2 adds the entries "claim" and "carried". The latter is a second safetensors file under gzip, whose checksum
+shows any damage, with the target, the sources of a converted model, and any entry that is too long for the header. It
+stands there in base64, so that other programs find only the model's own tensors, unless it is long enough to need one.
+"""
+
+import base64
+import gzip
 import json
-from typing import Any
+import sys
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 import safetensors.numpy
@@ -9,15 +17,25 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from scipy import sparse
 
-from hardplus._core.errors import InputError
+from hardplus._core.claim import Claim
+from hardplus._core.errors import InputError, LimitError
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading, dense, stays_sparse
-from hardplus._model import RBM, DType
+from hardplus._formats.source import MAX_UNPACKED_BYTES, decompressed
+from hardplus._model import RBM, Ancestor, Carried, DType
 from hardplus._support.arguments import as_floats, indices_fit
 from hardplus._support.names import default_names
+from hardplus._targets.storage import pack, unpack
 
-FORMAT_VERSION = 1
+Tensors = dict[str, NDArray[Any]]
+
+FORMAT_VERSION = 2
 SPARSE_PARTS = ("weights.data", "weights.indices", "weights.indptr")
 _MOST_DEFAULT_NAMES = 100_000
+# safetensors limits its header to 100 MB, and escaping may double the length of each entry.
+_LONGEST_ENTRY = 1 << 23
+# A proof recurses through them.
+_MOST_SOURCES = 100
+_CLAIM_KINDS = get_args(get_type_hints(Claim)["kind"])
 
 
 def is_model_file(data: bytes) -> bool:
@@ -25,11 +43,9 @@ def is_model_file(data: bytes) -> bool:
     return data[8:9] == b"{"
 
 
-def tensors_of(model: RBM) -> dict[str, NDArray[Any]]:
+def tensors_of(model: RBM) -> Tensors:
     """Return the model's arrays as a file stores them: in its type, and sparse weights as their CSC triple."""
-    tensors: dict[str, NDArray[Any]] = {
-        name: values.astype(model.dtype, copy=False) for name, values in model.parameters.items()
-    }
+    tensors: Tensors = {name: values.astype(model.dtype, copy=False) for name, values in model.parameters.items()}
     if not isinstance(model.weights, np.ndarray):
         parts = tensors.pop("weights"), model.weights.indices.astype(np.int64), model.weights.indptr.astype(np.int64)
         tensors.update(zip(SPARSE_PARTS, parts, strict=True))
@@ -43,36 +59,131 @@ def exported_tensors(model: RBM) -> dict[str, Any]:
     return weights | {name: each.copy() for name, each in held if not (weights and name.startswith("weights"))}
 
 
-def encode_model(model: RBM) -> bytes:
-    # safetensors writes an array's memory as it lies, so any other order would be saved scrambled.
-    contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors_of(model).items()}
-    try:
-        return safetensors.numpy.save(contiguous, metadata={"hardplus": json.dumps(header_of(model))})
-    except SafetensorError as error:
-        raise InputError(f"the model does not fit a safetensors file: {error}") from error
-
-
 def header_of(model: RBM) -> dict[str, Any]:
-    # safetensors limits its header to 100 MB, and names that are not stated are x1 ... xn.
+    """Return the header of version 1, which is all that a model needs if it carries nothing."""
+    # Names that are not stated are x1 ... xn.
     is_implied = model.visible > _MOST_DEFAULT_NAMES and model.names == default_names(model.visible)
     names = None if is_implied else model.names
-    header: dict[str, Any] = {"format_version": FORMAT_VERSION, "activation": model.activation, "names": names}
+    header: dict[str, Any] = {"format_version": 1, "activation": model.activation, "names": names}
     if model.certificate is not None:
         header["certificate"] = _parse_json(model.certificate, "the certificate")
     return header
 
 
+def without_target(model: RBM) -> RBM:
+    """Leave out the target and the sources, and the certificate's witness, which is a solution or a row of data."""
+    model = model._carrying(Carried(None, model._carried.claim))
+    if isinstance(hints := header_of(model).get("certificate"), dict) and hints.get("witness"):
+        vars(model)["certificate"] = json.dumps(hints | {"witness": None})
+    return model
+
+
+def encode_model(model: RBM) -> bytes:
+    header, tensors = header_of(model), tensors_of(model)
+    entries, arrays = _packed(model._carried)
+    entries |= {key: header.pop(key) for key in list(header) if len(json.dumps(header[key])) > _LONGEST_ENTRY}
+    if (claim := model._carried.claim) is not None:
+        header |= {"format_version": 2, "claim": {"kind": claim.kind, "size": claim.size}}
+    if entries:
+        inner = _as_bytes(arrays | {"header": np.frombuffer(json.dumps(entries).encode(), dtype=np.uint8)})
+        if len(inner) > MAX_UNPACKED_BYTES or len(model._carried.sources) > _MOST_SOURCES:
+            raise LimitError(
+                f"a model file carries at most {MAX_UNPACKED_BYTES:,} bytes and {_MOST_SOURCES} earlier models; "
+                "--bare leaves them out"
+            )
+        carried = gzip.compress(inner, compresslevel=1, mtime=0)
+        if is_long := len(carried) > _LONGEST_ENTRY:
+            tensors["carried"] = np.frombuffer(carried, dtype=np.uint8)
+        header |= {"format_version": 2, "carried": True if is_long else base64.b64encode(carried).decode()}
+    return _as_bytes(tensors, {"hardplus": json.dumps(header)})
+
+
 def decode_model(data: bytes) -> RBM:
+    tensors, header = _from_bytes(data), _read_header(data)
+    if header["format_version"] == 1:
+        return assembled(tensors, header)
+    entries, arrays = _opened(header["carried"], tensors) if "carried" in header else ({}, {})
+    model = assembled(tensors, header := header | entries)
+    return model._carrying(_unpacked(header, arrays, model))
+
+
+def _as_bytes(tensors: Tensors, metadata: dict[str, str] | None = None) -> bytes:
+    # safetensors writes an array's memory as it lies, so any other order would be saved scrambled.
+    return safetensors.numpy.save({name: np.ascontiguousarray(each) for name, each in tensors.items()}, metadata)
+
+
+def _from_bytes(data: bytes) -> Tensors:
     try:
-        tensors = safetensors.numpy.load(data)
+        return safetensors.numpy.load(data)
     except SafetensorError as error:
         raise InputError(f"damaged safetensors file: {error}") from error
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"it holds a tensor that NumPy cannot read: {error}") from error
-    return assembled(tensors, _read_header(data))
 
 
-def assembled(tensors: dict[str, NDArray[Any]], header: dict[str, Any]) -> RBM:
+def _opened(entry: object, tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
+    """Return the header's further entries, and the arrays that go with them. Takes its own tensor out of `tensors`."""
+    try:
+        if not isinstance(entry, str) and "carried" not in tensors:
+            raise InputError("the tensor 'carried' is missing")
+        data = base64.b64decode(entry, validate=True) if isinstance(entry, str) else tensors.pop("carried").tobytes()
+        arrays = _from_bytes(decompressed(data, ".gz", MAX_UNPACKED_BYTES))
+        entries = _parse_json(arrays.pop("header", np.zeros(0)).tobytes(), "its header")
+        if not isinstance(entries, dict):
+            raise InputError("its header is no JSON object")
+    except ValueError as error:
+        raise InputError(f"the target or the sources that it carries are damaged: {error}") from error
+    return entries, arrays
+
+
+def _packed(carried: Carried) -> tuple[dict[str, Any], Tensors]:
+    entries: dict[str, Any] = {}
+    groups: dict[str, Tensors] = {}
+    if carried.target is not None:
+        entries["target"], groups["target"] = pack(carried.target)
+    for number, (source, scale) in enumerate(carried.sources):
+        entries.setdefault("sources", []).append(header_of(source) | {"names": None, "scale": scale})
+        groups[f"source{number}"] = tensors_of(source)
+    return entries, {f"{group}/{name}": each for group, tensors in groups.items() for name, each in tensors.items()}
+
+
+def _unpacked(header: dict[str, Any], arrays: Tensors, model: RBM) -> Carried:
+    groups: dict[str, Tensors] = {}
+    for key, array in arrays.items():
+        group, _, name = key.partition("/")
+        groups.setdefault(group, {})[name] = array
+    target = unpack(header["target"], groups.get("target", {}), model.names) if "target" in header else None
+    if not isinstance(listed := header.get("sources", []), list) or len(listed) > _MOST_SOURCES:
+        raise InputError(f"the sources that it carries are no list of at most {_MOST_SOURCES}")
+    sources = (_source(entry, groups.get(f"source{number}", {}), model) for number, entry in enumerate(listed))
+    return Carried(target, _claim(header.get("claim")), tuple(sources))
+
+
+def _claim(entry: Any) -> Claim | None:
+    if entry is None:
+        return None
+    if not isinstance(entry, dict) or entry.get("kind") not in _CLAIM_KINDS or not _is_positive(entry.get("size")):
+        raise InputError(f"the claim that it carries needs a kind ({', '.join(_CLAIM_KINDS)}) and a positive size")
+    return Claim(entry["kind"], float(entry["size"]))
+
+
+def _source(entry: Any, tensors: Tensors, model: RBM) -> Ancestor:
+    try:
+        if not isinstance(entry, dict) or not _is_positive(entry.get("scale")):
+            raise InputError("it has no scale")
+        source = assembled(tensors, entry | {"names": None})
+        if source.visible != model.visible:
+            raise InputError("it has other visible units")
+    except InputError as error:
+        raise InputError(f"a source model that it carries is damaged: {error.cause}") from error
+    return Ancestor(source, float(entry["scale"]))
+
+
+def _is_positive(number: Any) -> bool:
+    return type(number) in (int, float) and 0 < number <= sys.float_info.max
+
+
+def assembled(tensors: Tensors, header: dict[str, Any]) -> RBM:
     expected = {
         "visible_bias",
         "hidden_bias",
@@ -97,7 +208,7 @@ def assembled(tensors: dict[str, NDArray[Any]], header: dict[str, Any]) -> RBM:
     )
 
 
-def _shared_dtype(tensors: dict[str, NDArray[Any]]) -> DType:
+def _shared_dtype(tensors: Tensors) -> DType:
     stored = {tensor.dtype.name for name, tensor in tensors.items() if name not in SPARSE_PARTS[1:]}
     narrow: tuple[DType, ...] = ("float16", "float32")
     return next((dtype for dtype in narrow if stored == {dtype}), "float64")
@@ -121,14 +232,14 @@ def parse_header(text: str) -> dict[str, Any]:
     return dict(header)
 
 
-def _parse_json(text: str, what: str) -> Any:
+def _parse_json(text: str | bytes, what: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{what} is not valid JSON") from error
 
 
-def sparse_weights(tensors: dict[str, NDArray[Any]]) -> "sparse.csc_array[np.float64]":
+def sparse_weights(tensors: Tensors) -> "sparse.csc_array[np.float64]":
     data, indices, starts = (tensors[name] for name in SPARSE_PARTS)
     visible, hidden = tensors["visible_bias"].size, tensors["hidden_bias"].size
     if indices.dtype.kind not in "iu" or starts.dtype.kind not in "iu":

@@ -56,7 +56,7 @@ class Export(Displayed):
         error_bound: a proven bound on the change of g, in every state. It includes a dropped offset.
         error_bound_without_offset: the same, once `dropped_offset` is added back. Only this moves probabilities.
         dropped_offset: the constant that the format has no place for. ln Z is less by as much.
-        lost: which of "offset", "precision", "names" and "certificate" did not survive.
+        lost: which of "offset", "precision", "names", "certificate" and "target" did not survive.
         notes: the conventions of the other side, in sentences.
         warnings: what was assumed, and what the result is not fit for.
     """
@@ -180,7 +180,10 @@ def build(model: RBM, row: Format, choices: Choices, *, for_file: bool = True) -
         "offset": offset,
         "precision": error,
         "names": "names" not in row.keeps and model.names != default_names(model.visible),
-        "certificate": "certificate" not in row.keeps and model.certificate is not None,
+        # That of a converted model is in its sources, which go with the target.
+        "certificate": ("certificate" not in row.keeps and model.certificate is not None)
+        or ("target" not in row.keeps and model._carried.sources),
+        "target": "target" not in row.keeps and model.target is not None,
     }
     lost = tuple(name for name, is_lost in losses.items() if is_lost)
     return Export(value, row.name, _total_error(error, abs(offset)), error, offset, lost, notes, tuple(cautions))

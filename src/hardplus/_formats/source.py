@@ -93,7 +93,7 @@ def read_source(path: PathLike, limit: int | None = None) -> Source:
         data = _read_bytes(path, limit)
         for magic, suffix in _MAGIC.items():
             if data.startswith(magic):
-                data = _unpack(data, suffix, limit or MAX_UNPACKED_BYTES)
+                data = decompressed(data, suffix, limit or MAX_UNPACKED_BYTES)
                 break
         if not data:
             raise InputError("the file is empty")
@@ -133,7 +133,7 @@ def _chunks(stream: IO[bytes], limit: int, verb: str) -> Iterator[bytes]:
         yield chunk
 
 
-def _unpack(data: bytes, suffix: str, limit: int) -> bytes:
+def decompressed(data: bytes, suffix: str, limit: int) -> bytes:
     try:
         with _OPENERS[suffix](io.BytesIO(data)) as stream:  # type: ignore[operator]
             # Measured first, so that a small file cannot fill the memory before it is refused.

@@ -2,28 +2,28 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from hardplus._checker.bounds import InvalidStepError, Proof, check_operands
-from hardplus._checker.chains import as_target
 from hardplus._checker.enumeration import BLOCK_STATES, AllStates
 from hardplus._checker.verdict import Statement, Verdict, check
 from hardplus._core.arrays import Bits
-from hardplus._core.claim import Claim
+from hardplus._core.errors import UnsatisfiableError
 from hardplus._core.graph import FactorGraph
+from hardplus._core.network import Network
 from hardplus._core.terms import Ridge
-from hardplus._model import RBM, as_rbm
+from hardplus._model import as_rbm
 from hardplus._prover.certificates import certified_proof, certified_rewrites, certified_witness
 from hardplus._prover.counterexamples import refute_by_forbidden_mass, refute_by_search, scan
+from hardplus._prover.distances import handed_down, is_quick_to_visit, links_of
 from hardplus._prover.restatements import by_levels, comparisons, sign_comparisons
 from hardplus._support.budget import Progress
 from hardplus._support.display import Displayed
 
 # Every state is visited up to so many variables, and beyond them up to so many states times units.
 _ALWAYS_VISITED, _MAX_VISITED_TERMS = 24, 1 << 32
-# Up to this many states times units, a visit is quick, and gives the true error.
-_QUICK_TERMS = 1 << 24
-_ANY_ERROR = Claim("eps", 2.0**1022)
 
 
 @dataclass(frozen=True)
@@ -40,32 +40,35 @@ class Verification(Verdict, Displayed):
         least_error: if refuted, the error, the forbidden probability or the shortfall of the margin is at least this.
         gap: for a ground state, how far below the greatest g every forbidden state lies, at least.
         warnings: where the model or the target may not have been read, or matched with the other, as it was meant.
+        target: the description of the target that was checked.
+        claim: the claim that was checked, such as "eps = 0.001".
     """
 
     warnings: tuple[str, ...] = ()
+    target: str | None = None
+    claim: str | None = None
 
 
 def by_certificate(statement: Statement, witness: Bits | None = None) -> Verdict:
     """`witness` takes the place of the certificate's own."""
-    model = as_rbm(statement.model)
     try:
-        statement = replace(statement, rewrites=certified_rewrites(model))
-        check_operands(model, statement.claimed_target)
-        proof = certified_proof(model, statement.claimed_target)
+        statement, proof = _certified(statement)
     except (InvalidStepError, OverflowError) as error:
         return Verdict("unknown", f"the certificate is of no use: {error}")
-    return check(statement, proof, certified_witness(model) if witness is None else witness)
+    return check(statement, proof, certified_witness(as_rbm(statement.model)) if witness is None else witness)
 
 
 def decide(statement: Statement, find_witness: Callable[[], Bits | None], progress: Progress | None = None) -> Verdict:
     """Decide by every means. `find_witness` is asked for an allowed state where one would help."""
     try:
         check_operands(statement.model, statement.target)
-        found = _by_structure(statement)
+        found = by_structure(statement)
+        with suppress(UnsatisfiableError):
+            if found.verdict == "proved" and found.conditional and (witness := find_witness()) is not None:
+                found = by_structure(statement, witness)
         if found.verdict == "proved" and not found.conditional:
             return found
-        model = statement.model
-        if model.visible <= _ALWAYS_VISITED or (model.hidden + 32) << min(model.visible, 64) <= _MAX_VISITED_TERMS:
+        if _can_visit(statement.model):
             visited = by_visiting(statement, progress)
             return found if visited.verdict == "unknown" and found.verdict != "unknown" else visited
         return _by_searching(statement, found, find_witness())
@@ -86,41 +89,52 @@ def by_visiting(statement: Statement, progress: Progress | None = None) -> Verdi
     return visited if visited and not found else check(statement, AllStates(found, progress))
 
 
-def proven_distance(model: RBM, source: RBM) -> float:
-    """Return a proven bound on how far a model's g is from another's, in any state, or else infinity."""
-    statement, least = Statement(model, as_target(source), _ANY_ERROR), math.inf
-    for proof in comparisons(model, source, thorough=False):
-        least = min(least, _error_of(check(statement, proof)))
-        if not least:
-            return least
-    if (model.hidden + source.hidden + 32) << min(model.visible, 64) <= _QUICK_TERMS:
-        least = min(least, proven_error(model, statement.target))
-    return least
+def _can_visit(model: Network) -> bool:
+    return model.visible <= _ALWAYS_VISITED or (model.hidden + 32) << min(model.visible, 64) <= _MAX_VISITED_TERMS
 
 
-def proven_error(model: RBM, target: FactorGraph, proof: Proof | None = None) -> float:
-    """Return the error that a proof shows, or else a visit to every state."""
-    statement = Statement(model, target, _ANY_ERROR)
-    if proof is None:
-        doubtful = scan(statement)
-        proof = AllStates(() if isinstance(doubtful, Verdict) else doubtful)
-    return _error_of(check(statement, proof))
-
-
-def _error_of(verdict: Verdict) -> float:
-    return verdict.error_bound if verdict.verdict == "proved" and verdict.error_bound is not None else math.inf
-
-
-def _by_structure(statement: Statement) -> Verdict:
+def by_structure(statement: Statement, witness: Bits | None = None) -> Verdict:
     """Return the first verdict that decides, or else the best attempt."""
-    best = by_certificate(statement)
-    for proof in _uncertified_proofs(statement) if best.verdict == "unknown" else ():
-        verdict = check(statement, proof)
+    best = by_certificate(statement, witness)
+    uncertified = (check(statement, proof, witness) for proof in _uncertified_proofs(statement))
+    for verdict in chain(_through_sources(statement, witness), uncertified) if best.verdict == "unknown" else ():
         if verdict.verdict != "unknown":
             return verdict
         if verdict.error_bound is not None and verdict.error_bound < (best.error_bound or math.inf):
             best = verdict
     return best
+
+
+def _through_sources(statement: Statement, witness: Bits | None) -> Iterator[Verdict]:
+    """Bound the model that was compiled against the target, and each converted one against the one before it."""
+    model = as_rbm(statement.model)
+    if not model._carried.sources or is_quick_to_visit(model.visible, model.hidden):
+        return
+    first = model._carried.sources[0].model
+    witness = certified_witness(first) if witness is None else witness
+    for thorough in (False, True):
+        try:
+            links = links_of(model, thorough=thorough)
+        except InvalidStepError:
+            continue
+        for stated, proof in _all_proofs(replace(statement, model=first)):
+            yield check(replace(stated, model=model), handed_down(proof, model, links), witness)
+
+
+def _all_proofs(statement: Statement) -> Iterator[tuple[Statement, Proof]]:
+    with suppress(InvalidStepError, OverflowError):
+        yield _certified(statement)
+    yield from ((statement, proof) for proof in _uncertified_proofs(statement))
+    if as_rbm(statement.model).certificate is None and _can_visit(statement.model):
+        yield statement, AllStates()
+
+
+def _certified(statement: Statement) -> tuple[Statement, Proof]:
+    """Return the statement with the certificate's rewrites, and the certificate's proof of that."""
+    model = as_rbm(statement.model)
+    statement = replace(statement, rewrites=certified_rewrites(model))
+    check_operands(model, statement.claimed_target)
+    return statement, certified_proof(model, statement.claimed_target)
 
 
 def _uncertified_proofs(statement: Statement) -> Iterator[Proof]:
@@ -142,8 +156,7 @@ def _is_symmetric(target: FactorGraph) -> bool:
 def _by_searching(statement: Statement, found: Verdict, witness: Bits | None) -> Verdict:
     model = as_rbm(statement.model)
     if found.verdict == "proved":
-        # It is conditional, and a witness would settle that.
-        return found if witness is None else by_certificate(statement, witness)
+        return found
     starts = [state for state in (certified_witness(model), witness) if state is not None]
     refuted = refute_by_search(statement, starts) or (found if found.verdict == "refuted" else None)
     if refuted := refuted or refute_by_forbidden_mass(statement):

@@ -48,7 +48,7 @@ class Checked(NamedTuple):
     verification: Verification
     sizes: Sizes
     comparison: Comparison
-    # The target's name, and then its options, as they would be typed in a command.
+    # The target's name, and then its options, as they would be typed in a command. Empty for a carried target.
     arguments: tuple[str, ...]
 
     @property
@@ -110,7 +110,10 @@ def _verdict(model: RBM, checked: Checked | None, warnings: tuple[str, ...]) -> 
             words += " The model carries a certificate, which means nothing until it is checked."
     else:
         heading, words = _verdict_in_words(checked)
-        rows += [["Claim", _claim_in_words(checked.claim)], ["Target", checked.target.description]]
+        rows += [
+            ["Claim", _claim_in_words(checked.claim)],
+            ["Target" if checked.arguments else "Carried target", checked.target.description],
+        ]
         if (state := checked.verification.counterexample) and len(state) <= _MOST_BITS_SHOWN:
             rows.append(["Counterexample", tag("code", "".join(map(str, state)))])
     rows += [["Warning", warning] for warning in warnings]
@@ -271,13 +274,14 @@ def _next_steps(model: RBM, path: str, checked: Checked | None) -> Iterator[tupl
 
 def _steps_about_the_claim(model: RBM, path: str, checked: Checked) -> Iterator[tuple[str, list[str]]]:
     question = [*checked.arguments, f"--{checked.claim.kind}", str(checked.claim.size)]
-    building = ["compile", *question, *([] if model.activation.is_soft else ["--activation", model.activation])]
+    building = ["compile", *([] if checked.arguments else ["TARGET"]), *question]
+    building += [] if model.activation.is_soft else ["--activation", model.activation]
     if checked.verification.verdict == "proved":
         yield "Check the claim again, on any machine", ["verify", path, *question]
         if checked.sizes.lower.units < model.hidden:
             yield "Search for a smaller model", [*building, "--time-limit", "60", "-o", "smaller.safetensors"]
         return
-    # A file does not record its claim, so a model that was compiled for a margin is easily asked the wrong question.
+    # With a TARGET the default claim is eps, so a model that was built for a margin is easily asked the wrong question.
     comparison = checked.comparison
     margin = float(np.where(comparison.allowed, comparison.model, -comparison.model).min(initial=np.inf))
     if checked.claim.kind == "eps" and checked.claim.size < margin < np.inf and not comparison.allowed.all():

@@ -11,7 +11,7 @@ class Format(NamedTuple):
     endings: tuple[str, ...]
     summary: str
     activations: tuple[str, ...] = ("softplus",)
-    # Which of "names", "sparsity" and "certificate" it has a place for.
+    # Which of "names", "sparsity", "certificate" and "target" it has a place for.
     keeps: tuple[str, ...] = ()
     # The fields of `Choices` that it heeds, when read and when written.
     read_choices: tuple[str, ...] = ()
@@ -30,10 +30,10 @@ class Format(NamedTuple):
 _ENERGIES = ("softplus", "hardplus")
 _ALL = (*_ENERGIES, "threshold")
 _GRAPH = ("names", "sparsity")
-_WHOLE = (*_GRAPH, "certificate")
+_CERTIFIED = (*_GRAPH, "certificate")
 _SIDE = ("visible",)
 _ROWS = (
-    Format("safetensors", "model_file:CODEC", (".safetensors",), "hardplus's own", _ALL, _WHOLE),
+    Format("safetensors", "model_file:CODEC", (".safetensors",), "hardplus's own", _ALL, (*_CERTIFIED, "target")),
     Format("npz", "libraries.state_dicts:NPZ", (".npz",), "NumPy arrays", keeps=("names", "sparsity")),
     Format("mat", "libraries.matlab:CODEC", (".mat",), "MATLAB", keeps=("sparsity",)),
     Format("rbms", "libraries.rbms:CODEC", (".h5", ".hdf5"), "an rbms archive", read_choices=("update",)),
@@ -52,7 +52,7 @@ _ROWS = (
     Format(
         "uai", "libraries.markov:CODEC", (".uai",), "a pairwise Markov network", keeps=("sparsity",), read_choices=_SIDE
     ),
-    Format("onnx", "libraries.onnx_graph:CODEC", (".onnx",), "the network g", _ALL, _WHOLE),
+    Format("onnx", "libraries.onnx_graph:CODEC", (".onnx",), "the network g", _ALL, _CERTIFIED),
     Format("sklearn", "libraries.state_dicts:SKLEARN", (".sklearn.npz",), "a BernoulliRBM's attributes"),
     Format("qucumber", "libraries.state_dicts:QUCUMBER", (".qucumber.npz",), "QuCumber's state dict"),
     Format("learnergy", "libraries.state_dicts:LEARNERGY", (".learnergy.npz",), "learnergy's state dict"),
