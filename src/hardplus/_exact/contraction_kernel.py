@@ -6,7 +6,7 @@ import numpy as np
 
 from hardplus._core.arrays import Floats, Ints
 from hardplus._exact.contraction import LOWEST
-from hardplus._exact.kernel import _bits_of, _compiled, _exp, _float_of
+from hardplus._support.simd import allocating, bits_of, exp, float_of
 
 # The last axes make a run of about so many entries, whose sums stay in the first cache.
 _RUN = 256
@@ -15,11 +15,11 @@ _ARCTANH = tuple(2 / (2 * power + 1) for power in range(11))
 _LOWEST_EXPONENT = -700.0
 
 
-@_compiled
+@allocating
 def _log(x: float) -> float:
     """Return ln x to a few ulps, for x >= 1. Unlike libm's, it vectorises."""
-    power = (_bits_of(x) - _BITS_OF_ROOT_HALF) >> 52
-    mantissa = _float_of(_bits_of(x) - (power << 52))
+    power = (bits_of(x) - _BITS_OF_ROOT_HALF) >> 52
+    mantissa = float_of(bits_of(x) - (power << 52))
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     c, square = _ARCTANH, ratio * ratio
     fourth = square * square
@@ -29,7 +29,7 @@ def _log(x: float) -> float:
     return float(np.int32(power) * math.log(2) + ratio * series)
 
 
-@_compiled
+@allocating
 def _place(number: int, sizes: Ints, strides: Ints) -> int:
     """Return where a table holds the numbered state of some axes."""
     place = 0
@@ -39,7 +39,7 @@ def _place(number: int, sizes: Ints, strides: Ints) -> int:
     return place
 
 
-@_compiled
+@allocating
 def contract_pair(
     one: Floats,
     other: Floats,
@@ -93,7 +93,7 @@ def contract_pair(
             _weigh(coarse, fine, total, parts[value, 0], parts[value, 1], is_summed, choices[value, start:])
 
 
-@_compiled
+@allocating
 def _merge(
     coarse: Floats,
     fine: Floats,
@@ -115,7 +115,7 @@ def _merge(
             new_total[entry] = before * ratio + 1.0 if lead > 0 else before + ratio
 
 
-@_compiled
+@allocating
 def _finish(
     coarse: Floats, fine: Floats, total: Floats, is_summed: bool, grid: float, new_coarse: Floats, new_fine: Floats
 ) -> None:
@@ -126,7 +126,7 @@ def _finish(
         new_coarse[entry], new_fine[entry] = coarse[entry] + carry, rest - carry
 
 
-@_compiled
+@allocating
 def _weigh(
     coarse: Floats, fine: Floats, total: Floats, own_coarse: Floats, own_fine: Floats, is_summed: bool, choices: Floats
 ) -> None:
@@ -136,6 +136,6 @@ def _weigh(
         choices[entry] = _ratio(lead) / total[entry] if is_summed else -lead
 
 
-@_compiled
+@allocating
 def _ratio(lead: float) -> float:
-    return _exp(lead) * (lead > _LOWEST_EXPONENT)
+    return float(exp(lead) * (lead > _LOWEST_EXPONENT))

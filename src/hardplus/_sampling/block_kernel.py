@@ -16,7 +16,7 @@ from numba.core import cgutils, types
 from numpy.typing import NDArray
 
 from hardplus._core.arrays import Floats, Ints
-from hardplus._sampling.simd import (
+from hardplus._support.simd import (
     F32,
     I16,
     I32,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from numba.core import cgutils, types
 
 from hardplus._core.arrays import Bits, Floats, Ints
-from hardplus._sampling.simd import (
+from hardplus._support.simd import (
     F64,
     I16,
     I64,

@@ -1,13 +1,16 @@
-"""What the samplers' kernels share: a compiler setting, SIMD vectors written as arithmetic, and random numbers."""
+"""What the numba kernels share: compiler settings, SIMD vectors written as arithmetic, and random numbers."""
 
+import inspect
+import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils, types
+from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -16,19 +19,44 @@ I16, I32, I64 = (ir.IntType(width) for width in (16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
 _LOW, _MULTIPLIERS, _KEY_STEPS = 0xFFFFFFFF, (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
 
+# ln 2 in two parts; the first has 21 bits, so its product with an exponent is exact.
+LN2_COARSE, LN2_FINE = 0.6931471824645996, -1.904654299957768e-09
+# Adding this to a float64 rounds it to a whole number, which is then in the low bits.
+ROUNDER = 1.5 * 2.0**52
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
+
 # numba's cache watches a function's own file only, so a checksum of this one goes into its name.
 _SHARED = zlib.crc32(Path(__file__).read_bytes())
 # The kernels allocate nothing, and so need no reference counts for threads to fight over.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+def _register_bytes() -> int:
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    return 64 if "+avx512f" in features else 32
+
+
+REGISTER_BYTES = _register_bytes()
+
+
 def compiled(function: _Function) -> _Function:
     """Compile a kernel that Python calls."""
+    return _cached(function, _OPTIONS)
+
+
+def allocating(function: _Function) -> _Function:
+    """Compile a kernel that makes arrays of its own, and whose multiplications and additions may fuse."""
+    return _cached(function, _OPTIONS | {"_nrt": True, "fastmath": {"contract"}})
+
+
+def _cached(function: _Function, options: dict[str, Any]) -> _Function:
     function.__qualname__ += f"_{_SHARED:x}"
     try:
-        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(_Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # there is no writable folder for the cache
-        return cast(_Function, numba.njit(**_OPTIONS)(function))
+        return cast(_Function, numba.njit(**options)(function))
 
 
 def inlined(function: _Function) -> _Function:
@@ -64,6 +92,12 @@ class Vector:
     def __mul__(self, other: "Vector | float") -> "Vector":
         return self._apply("mul", other)
 
+    def __truediv__(self, other: "Vector | float") -> "Vector":
+        return self._apply("div", other)
+
+    def __neg__(self) -> "Vector":
+        return self._new(self.builder.fneg(self.value))
+
     def __and__(self, other: "Vector | int") -> "Vector":
         return self._apply("and_", other)
 
@@ -91,6 +125,34 @@ class Vector:
 
     def at_most(self, ceiling: float) -> "Vector":
         return self._new(self.builder.select(self.compare(">", ceiling).value, self._operand(ceiling), self.value))
+
+    def larger(self, other: "Vector | float") -> "Vector":
+        return self.compare(">", other).choose(self, other)
+
+    def smaller(self, other: "Vector | float") -> "Vector":
+        """Of floats, or of signed integers."""
+        compare = self.builder.icmp_signed if isinstance(self.element, ir.IntType) else self.builder.fcmp_ordered
+        return self._new(compare("<", self.value, self._operand(other))).choose(self, other)
+
+    def choose(self, if_true: "Vector", if_false: "Vector | float") -> "Vector":
+        return self._new(self.builder.select(self.value, if_true.value, if_true._operand(if_false)))
+
+    def mask(self) -> "Vector":
+        """Return the lanes of a comparison as the bits of one integer, the first lane lowest."""
+        return self._new(self.builder.zext(self.view(ir.IntType(self.count), None).value, I64))
+
+    def exp(self) -> "Vector":
+        """Return e^x in float64 to a few ulps for x <= 700, and no less than e^-700."""
+        x = self.larger(-700.0)
+        rounded = x * (1 / math.log(2)) + ROUNDER
+        power = rounded - ROUNDER
+        rest = (x - power * LN2_COARSE) - power * LN2_FINE
+        # Estrin's scheme: Horner's would be one long chain, and the loop would wait on it.
+        c, square = _TAYLOR, rest * rest
+        fourth = square * square
+        low, middle, high = ((rest * c[k + 1] + c[k]) + (rest * c[k + 3] + c[k + 2]) * square for k in (1, 5, 9))
+        series = rest * (low + fourth * (middle + fourth * high)) + c[0]
+        return (series.view(I64, self.count) + (rounded.view(I64, self.count) << 52)).view(F64, self.count)
 
     def polynomial(self, coefficients: Sequence[float]) -> "Vector":
         """Return the sum of coefficients[k] * self^k."""
@@ -140,18 +202,29 @@ class ArrayView:
     """A contiguous array that generated code reads and writes a vector at a time."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
-        self._builder, self._data = builder, context.make_array(kind)(context, builder, value).data
+        array = context.make_array(kind)(context, builder, value)
+        self._builder, self._data, self.size = builder, array.data, Vector(builder, array.nitems)
         self._element = context.get_data_type(kind.dtype)
 
-    def load(self, start: Vector, count: int) -> Vector:
+    def __getitem__(self, place: Vector | int) -> Vector:
+        return self.load(place, None)
+
+    def load(self, start: Vector | int, count: int | None) -> Vector:
         return Vector(self._builder, self._builder.load(self._pointer(start, count), align=1))
 
-    def store(self, start: Vector, vector: Vector) -> None:
+    def filled(self, number: float, count: int) -> Vector:
+        """Return a constant vector of this array's type."""
+        return Vector(self._builder, ir.VectorType(self._element, count)(number))
+
+    def store(self, start: Vector | int, vector: Vector) -> None:
         self._builder.store(vector.value, self._pointer(start, vector.count), align=1)
 
-    def _pointer(self, start: Vector, count: int | None) -> Any:
-        address = self._builder.gep(self._data, [start.value])
-        return self._builder.bitcast(address, ir.VectorType(self._element, count).as_pointer())
+    def add(self, start: Vector | int, vector: Vector) -> None:
+        self.store(start, self.load(start, vector.count) + vector)
+
+    def _pointer(self, start: Vector | int, count: int | None) -> Any:
+        address = self._builder.gep(self._data, [I64(start) if isinstance(start, int) else start.value])
+        return self._builder.bitcast(address, ir.VectorType(self._element, count).as_pointer()) if count else address
 
 
 class Variable:
@@ -173,6 +246,53 @@ def wrapped(context: Any, builder: Any, signature: Any, arguments: Sequence[Any]
         ArrayView(context, builder, kind, value) if isinstance(kind, types.Array) else Vector(builder, value)
         for kind, value in zip(signature.args, arguments, strict=True)
     ]
+
+
+def vectorised(returns: Any = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Let kernels call a function of `ArrayView`s and `Vector`s. It runs once, and emits code in the caller's place."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            result = function(*wrapped(context, builder, signature, arguments))
+            return None if result is None else result.value
+
+        def typer(_context: Any, *kinds: Any) -> Any:
+            return (returns or types.void)(*map(unliteral, kinds)), generate
+
+        names = "_context", *inspect.signature(function).parameters
+        parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
+        cast(Any, typer).__signature__ = inspect.Signature(parameters)
+        return generated(typer)
+
+    return decorate
+
+
+def loop(start: Vector | int, stop: Vector, step: int = 1) -> Iterator[Vector]:
+    """Emit the body of a Python `for` as a loop over this range."""
+    first = I64(start) if isinstance(start, int) else start.value
+    with cgutils.for_range_slice(stop.builder, first, stop.value, I64(step)) as (index, _):
+        yield Vector(stop.builder, index)
+
+
+def when(flags: Vector) -> Any:
+    """Emit the body of a Python `with` for the case that this integer is not zero."""
+    return flags.builder.if_then(cgutils.is_true(flags.builder, flags.value))
+
+
+@vectorised(types.float64)
+def exp(number: Vector) -> Vector:
+    """Unlike libm's, it lets a plain loop vectorise."""
+    return number.exp()
+
+
+@vectorised(types.int64)
+def bits_of(number: Vector) -> Vector:
+    return number.view(I64, None)
+
+
+@vectorised(types.float64)
+def float_of(bits: Vector) -> Vector:
+    return bits.view(F64, None)
 
 
 def philox(key: Vector, slot: Vector, chain: Vector, clock: Vector) -> tuple[Vector, Vector]:
