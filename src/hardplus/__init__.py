@@ -24,6 +24,7 @@ _HOMES = {
         "report",
     ),
     "_api.sampling": ("Samples", "gibbs", "sample"),
+    "_api.solving": ("Solution", "solve"),
     "_api.verifying": ("verify",),
     "_bounds.table": ("Bound",),
     "_prover.verifying": ("Verification",),
@@ -55,6 +56,7 @@ __all__ = [
     "Report",
     "Samples",
     "Score",
+    "Solution",
     "Target",
     "Variable",
     "Verification",
@@ -78,6 +80,7 @@ __all__ = [
     "sample",
     "save",
     "score",
+    "solve",
     "verify",
 ]
 
@@ -97,6 +100,7 @@ if TYPE_CHECKING:
         report,
     )
     from hardplus._api.sampling import Samples, gibbs, sample
+    from hardplus._api.solving import Solution, solve
     from hardplus._api.verifying import verify
     from hardplus._bounds.table import Bound
     from hardplus._core.errors import ConventionWarning, HardplusError, InputError, LimitError, PrecisionError

@@ -30,9 +30,10 @@ from hardplus._cli.output import (
     printing,
 )
 from hardplus._cli.sampling import sample_command
+from hardplus._cli.solving import solve_command
 from hardplus._cli.terminal import watching_for_ctrl_c
 from hardplus._cli.verifying import report_command, verify_command
-from hardplus._core.errors import ConventionWarning, InputError, LimitError, PrecisionError
+from hardplus._core.errors import ConventionWarning, InputError, LimitError, PrecisionError, UnsatisfiableError
 
 _COMMANDS = (
     bound_command,
@@ -45,6 +46,7 @@ _COMMANDS = (
     report_command,
     sample_command,
     score_command,
+    solve_command,
     verify_command,
 )
 _INTERNAL_ERROR, _INTERRUPTED, _CLOSED_PIPE = 70, 130, 141
@@ -101,7 +103,9 @@ def _run(arguments: list[str], pressed: Event) -> int:
         print_error(f"{error.format_message()} See '{command} --help'.", as_json)
         return BAD_INPUT
     except InputError as error:
-        print_error(str(error), as_json, file=error.file, line=error.line)
+        conflict = error.conflict if isinstance(error, UnsatisfiableError) else None
+        extra = {} if conflict is None else {"feasible": False, "conflict": list(map(str, conflict))}
+        print_error(str(error), as_json, file=error.file, line=error.line, **extra)
         return BAD_INPUT
     except PrecisionError as error:
         print_error(str(error), as_json, verdict="unknown", achievable_eps=error.achievable_eps)

@@ -1,6 +1,7 @@
 """The errors that hardplus raises on purpose."""
 
 import os
+from collections.abc import Hashable
 
 
 class HardplusError(Exception):
@@ -19,10 +20,13 @@ class InputError(HardplusError, ValueError):
 
 
 class UnsatisfiableError(InputError):
-    """The target has been shown to forbid every state."""
+    """The target has been shown to forbid every state. `conflict` may have the labels of constraints that do so."""
 
-    def __init__(self) -> None:
-        super().__init__("the target is unsatisfiable: it allows no state, so there is no distribution to model")
+    def __init__(self, cause: str | None = None, conflict: tuple[Hashable, ...] | None = None) -> None:
+        self.conflict = conflict
+        super().__init__(
+            cause or "the target is unsatisfiable: it allows no state, so there is no distribution to model"
+        )
 
 
 class ConventionWarning(UserWarning):

@@ -20,15 +20,19 @@ _NETWORK_GUESSES, _PARITY_GUESSES = 4096, 64
 
 def find_witness(target: FactorGraph) -> Bits | None:
     """Return a state that is probably allowed, or None if the search gave up. The checker tests it."""
-    terms = target.terms
-    if any(isinstance(term, Ridge | Table) and term.values.max() == -np.inf for term in terms):
+    if (guess := guess_witness(target)) is not None or target.model_term is not None:
+        return guess
+    return _solve(target)
+
+
+def guess_witness(target: FactorGraph) -> Bits | None:
+    """As `find_witness`, without a SAT solver."""
+    if any(isinstance(term, Ridge | Table) and term.values.max() == -np.inf for term in target.terms):
         raise UnsatisfiableError
     guesses = np.array(list(_guesses(target)), dtype=np.uint8)
     with np.errstate(over="ignore", invalid="ignore"):
         allowed = guesses[target.evaluate(guesses) > -np.inf]
-    if len(allowed):
-        return np.array(allowed[0])
-    return None if any(isinstance(term, ModelTerm) for term in terms) else _solve(target)
+    return np.array(allowed[0]) if len(allowed) else None
 
 
 def _guesses(target: FactorGraph) -> Iterator[Bits]:

@@ -145,12 +145,7 @@ class _Tabulator:
         self._table(scope)[...] += in_parts(term.values[places], self._grid)
 
     def _add_cases(self, term: Cases) -> None:
-        firsts, none_yet = [], Cube()
-        for cube in term.cubes:
-            holds = self.definitions.holding(cube)
-            firsts.append((*none_yet, holds))
-            none_yet = (self.definitions.holding((*none_yet, -holds)),)
-        cubes, values = [*firsts, none_yet], np.append(term.values, term.default)
+        cubes, values = self.definitions.firsts(term), np.append(term.values, term.default)
         self._forbid(cubes[place] for place in np.flatnonzero(values == -np.inf))
         valued = np.flatnonzero(np.isfinite(values) & (values != 0))
         self._add_cubes([cubes[place] for place in valued], values[valued])

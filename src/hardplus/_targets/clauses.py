@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from itertools import count
+from itertools import compress, count
 
 import numpy as np
 
@@ -45,6 +45,20 @@ class Formula:
         output = next(self._spare)
         self.clauses += [[output, *(-literal for literal in cube)], *([-output, literal] for literal in cube)]
         return output
+
+    def firsts(self, term: Cases) -> list[Cube]:
+        """Return for each case, and then for the default, a cube that holds just where that one counts."""
+        firsts, none_yet = [], Cube()
+        for cube in term.cubes:
+            holds = self.holding(cube)
+            firsts.append((*none_yet, holds))
+            none_yet = (self.holding((*none_yet, -holds)),)
+        return [*firsts, none_yet]
+
+    def levels(self, term: Ridge) -> list[Cube]:
+        """Return for each level a cube that holds just there."""
+        bits = self._sum((self.holding(cube), 1) for cube in term.cubes)
+        return [_spelling(bits, level) for level in range(len(term.values))]
 
     def _xor(self, left: int, right: int) -> int:
         output = next(self._spare)
@@ -106,15 +120,14 @@ class Formula:
         self._spare = count(max(top, encoded.nv) + 1)
 
     def _add_ridge(self, term: Ridge) -> None:
-        allowed, literals = np.isfinite(term.values), [self.holding(cube) for cube in term.cubes]
+        allowed = np.isfinite(term.values)
         if is_parity(term):
             odd = -self._true
-            for literal in literals:
+            for literal in [self.holding(cube) for cube in term.cubes]:
                 odd = self._xor(odd, literal)
             self.clauses.append([-odd if allowed[0] else odd])
         else:
-            bits = self._sum((literal, 1) for literal in literals)
-            self._forbid(_spelling(bits, level) for level in np.flatnonzero(~allowed).tolist())
+            self._forbid(compress(self.levels(term), ~allowed))
 
     def _add_table(self, term: Table) -> None:
         allowed = np.isfinite(term.values)

@@ -52,6 +52,11 @@ def as_meant(number: object, name: str) -> Exact:
     return simple if abs(simple - exact) <= 2 * math.ulp(number) else Fraction(decimal)
 
 
+def as_plain(number: Fraction) -> int | float:
+    """Return a number as results give it: exactly if it is whole, and otherwise as the nearest float."""
+    return number.numerator if number.denominator == 1 else round(number) if abs(number) > 1e300 else float(number)
+
+
 def rounded(values: Iterable[Value | float]) -> tuple[Floats, float]:
     """Return the nearest floats, with -inf for None, and a bound on the error of each."""
     return _gathered([(-math.inf, 0.0) if value is None else nearest(value) for value in values])

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hardplus._core.arrays import Bits, read_only
+from hardplus._core.arrays import Bits, Mask, read_only
 from hardplus._core.cubes import Renumbering, Signs, as_signs
 from hardplus._core.terms import Cases, Polynomial, Ridge, Table, Term
 from hardplus._targets.numbers import Exact, Value, rounded
@@ -16,6 +17,14 @@ from hardplus._targets.numbers import Exact, Value, rounded
 LOG_WEIGHT = "log-weight"
 # Sums of up to 2^29 digits of this size are exact in float64.
 _DIGIT_BITS = 24
+
+
+class Quotients(NamedTuple):
+    """A number for each of some states: Python integers over one denominator."""
+
+    above: NDArray[Any]
+    below: int
+    is_known: Mask
 
 
 class Part(NamedTuple):
@@ -57,18 +66,21 @@ class Part(NamedTuple):
         places = _with_places(self.term).renumbered(numbers).values.astype(np.int64).tolist()
         return Part(self.term.renumbered(numbers), [self.numbers[place] for place in places])
 
-    def at(self, signs: Signs) -> Sequence[Value]:
+    def at(self, signs: Signs) -> Quotients:
         if isinstance(self.term, Polynomial):
             return _totals(self.term, [each or 0 for each in self.exact], signs)
-        values = self.term.evaluate(signs).tolist()
-        if self.numbers is None or not isinstance(self.term, Ridge | Table | Cases):
-            return [None if value == -math.inf else Fraction(value) for value in values]
-        places = _with_places(self.term).evaluate(signs).astype(np.int64).tolist()
-        # Where no case holds, the value is the default.
-        return [
-            None if value == -math.inf else self.numbers[place] if place >= 0 else Fraction(value)
-            for place, value in zip(places, values, strict=True)
-        ]
+        values = self.term.evaluate(signs)
+        keys = values
+        if self.numbers is not None and isinstance(self.term, Ridge | Table | Cases):
+            keys = _with_places(self.term).evaluate(signs)
+        _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+        exact = np.where(values[firsts] > -math.inf, values[firsts], 0.0).tolist()
+        if self.numbers is not None and keys is not values:
+            # Where no case holds, the value is the default.
+            places = keys[firsts].astype(np.int64).tolist()
+            exact = [(self.numbers[at] or 0) if at >= 0 else own for at, own in zip(places, exact, strict=True)]
+        above, below = over_one_denominator(exact)
+        return Quotients(above[kinds], below, values > -math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,12 +123,19 @@ class Objective:
 
     def at(self, states: Bits) -> list[Fraction | None]:
         """Return the value in each state, allowed or not, or None where a table of values has no entry for it."""
+        above, below, is_known = self.quotients(states)
+        return [Fraction(each, below) if known else None for each, known in zip(above, is_known, strict=True)]
+
+    def quotients(self, states: Bits) -> Quotients:
+        """As `at`, in a form that suits many states."""
         signs = as_signs(states)
-        totals: list[Fraction | None] = [Fraction(0)] * len(states)
+        above, below, is_known = np.zeros(len(states), dtype=object), 1, np.ones(len(states), dtype=bool)
         for part in self.parts:
-            pairs = zip(totals, part.at(signs), strict=True)
-            totals = [None if total is None or value is None else total + value for total, value in pairs]
-        return totals
+            more = part.at(signs)
+            common = math.lcm(below, more.below)
+            above = above * (common // below) + more.above * (common // more.below)
+            below, is_known = common, is_known & more.is_known
+        return Quotients(above, below, is_known)
 
     def renumbered(self, numbers: Renumbering) -> "Objective":
         return replace(self, parts=tuple(part.renumbered(numbers) for part in self.parts))
@@ -142,10 +161,16 @@ def _with_places(term: Ridge | Table | Cases) -> Ridge | Table | Cases:
     return replace(term, values=places, default=-1.0) if isinstance(term, Cases) else replace(term, values=places)
 
 
-def _totals(term: Polynomial, coefficients: Sequence[Exact], signs: Signs) -> list[Value]:
+def over_one_denominator(numbers: Iterable[Exact | float]) -> tuple[NDArray[Any], int]:
+    """Return the numerators, as Python integers, and the least common denominator."""
+    ratios = [each.as_integer_ratio() for each in numbers]
+    common = math.lcm(*{below for _, below in ratios})
+    return np.array([above * (common // below) for above, below in ratios], dtype=object), common
+
+
+def _totals(term: Polynomial, coefficients: Sequence[Exact], signs: Signs) -> Quotients:
     """Add up exactly, as whole numbers over one denominator, a digit at a time."""
-    below = math.lcm(*{each.denominator for each in coefficients})
-    whole = np.array([each.numerator * (below // each.denominator) for each in coefficients], dtype=object)
+    whole, below = over_one_denominator(coefficients)
     sizes, totals = np.abs(whole), np.zeros(signs.shape[1], dtype=object)
     shifts = range(0, int(sizes.max(initial=1)).bit_length(), _DIGIT_BITS)
     digits = np.array([np.sign(whole) * (sizes >> shift & (1 << _DIGIT_BITS) - 1) for shift in shifts], dtype=float)
@@ -154,4 +179,4 @@ def _totals(term: Polynomial, coefficients: Sequence[Exact], signs: Signs) -> li
         sums += digits[:, run] @ holds
     for shift, row in zip(shifts, sums, strict=True):
         totals += row.astype(np.int64).astype(object) << shift
-    return [Fraction(total, below) for total in totals.tolist()]
+    return Quotients(totals, below, np.ones(len(totals), dtype=bool))
