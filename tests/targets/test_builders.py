@@ -145,7 +145,7 @@ def test_what_is_not_binary_or_finite_is_refused(write):
     model = dimod.CQM()
     model.set_objective(dimod.Binary("a") + dimod.Integer("n"))
     for source in model, as_files(model, write):
-        with pytest.raises(InputError, match="n is INTEGER"):
+        with pytest.raises(InputError, match="n is unbounded"):
             load_target(source)
     with pytest.raises(InputError, match="nan"):
         load_target(dimod.BQM({"a": math.nan}, {}, 0, "BINARY"))

@@ -192,7 +192,7 @@ def test_an_expression_without_names(text, value):
         ("a.real", "expected an operator"),
         ("[a for a in b]", "expected a name"),
         ("lambda: a", "cannot name"),
-        ("'a'", "expected a name"),
+        ("'a'", "no number"),
     ],
     ids=lambda text: text[:20],
 )

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from hardplus._core.errors import InputError
 from hardplus._formats.models import is_model_suffix, read_model
-from hardplus._formats.readers.dimod_models import energy_target, from_dimod, is_dimod_object
+from hardplus._formats.readers.dimod_models import dimod_target, is_dimod_object
 from hardplus._formats.readers.rows import array_target
 from hardplus._formats.readers.table import ALIASES, FORMATS, NAMES, USAGES, Options
 from hardplus._formats.readers.uai import evidence_beside, read_evidence
@@ -105,7 +105,7 @@ def _is_name(source: PathLike) -> bool:
 
 def _from_object(source: object, options: Options) -> Target:
     if is_dimod_object(source):
-        return energy_target(from_dimod(source), options.beta, options.encoding)
+        return dimod_target(source, options.beta, options.encoding)
     match source:
         case Target():
             return source

@@ -26,6 +26,7 @@ from hardplus._support.arguments import BIT_SPELLINGS
 from hardplus._support.assignments import Given, read_bit, read_pairs
 from hardplus._support.names import default_names
 from hardplus._support.wording import counted, listed
+from hardplus._targets.numbers import Exact, as_meant
 
 # Each of these takes one bit, which has the variable's own name.
 BIT, SPIN = range(2), range(-1, 2, 2)
@@ -161,6 +162,20 @@ class Codebook:
 def is_encoded(variable: Variable) -> bool:
     """Whether there is a choice of encodings for a variable's values."""
     return variable.size > 1 and variable.values not in (BIT, SPIN)
+
+
+def is_category(values: Values) -> bool:
+    return isinstance(values, tuple) and any(isinstance(value, str) for value in values)
+
+
+def numbers_of(variable: Variable) -> Sequence[Exact]:
+    """Return a variable's values for exact arithmetic."""
+    if is_category(variable.values):
+        raise InputError(f"{variable.name} is a category, and no number; compare it with one of its values")
+    values = variable.values
+    return (
+        values if isinstance(values, range) else [v if isinstance(v, int) else as_meant(v, "a value") for v in values]
+    )
 
 
 def is_plain_name(name: str) -> bool:

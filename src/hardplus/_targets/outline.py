@@ -12,6 +12,7 @@ A reader of integers or categories uses an `Outline` as others use a `Draft`, wi
     return Target._of(outline, f"..., {outline.variables}", options.encoding)
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from hardplus._core.errors import InputError
 from hardplus._core.variables import ENCODINGS, Values, Variable, size_of
 from hardplus._support.arguments import check_choice
 from hardplus._support.names import MAX_VARIABLES, Variables
+from hardplus._targets.choice import Use, best_encoding
 from hardplus._targets.codebook import BIT, MAX_LISTED_VALUES, SPIN, as_values, bit_names
 from hardplus._targets.draft import Draft
 from hardplus._targets.encoder import Encoder, Products
@@ -55,6 +57,7 @@ class Outline:
     Attributes:
         domains: the values of each variable that is no bit.
         labels: what the source calls each variable, if some of that is not text.
+        uses: how each variable is used, by its name, once the outline has been encoded.
     """
 
     def __init__(
@@ -64,6 +67,7 @@ class Outline:
         self.labels = labels
         self.domains: dict[int, Values] = {}
         self.warnings: list[str] = []
+        self.uses: dict[str, Counter[Use]] = {}
         self.steps: list[_Step] = []
         self._constraint: dict[str, Any] | None = None
 
@@ -91,7 +95,7 @@ class Outline:
 
     def add_costs(self, objective: Objective, products: Products) -> None:
         """Add a polynomial to the objective, in the source's own sign and units."""
-        self.later(Encoder.add_costs, objective, list(products))
+        self.later(Encoder.add, list(products), objective)
 
     def require(self, products: Products, relation: str) -> None:
         """Ask that a polynomial stand in a relation, such as "<=", to zero."""
@@ -106,6 +110,15 @@ class Outline:
         self.steps.append(_Step(function, arguments, self._constraint))
 
     def encoded(self, encodings: Encodings) -> Draft:
+        """Under "auto", a first encoding in binary shows how each variable is used."""
+        chosen = {number: stated_for(self.variables.name_of(number), encodings) for number in self.domains}
+        first = self._run(trial := {number: "binary" if each == "auto" else each for number, each in chosen.items()})
+        self.uses = {self.variables.name_of(number): uses for number, uses in first.uses.items()}
+        for number in (number for number, encoding in chosen.items() if encoding == "auto"):
+            chosen[number] = best_encoding(size_of(self.domains[number]), first.uses[number])
+        return (first if chosen == trial else self._run(chosen)).draft
+
+    def _run(self, encodings: Mapping[int, str]) -> Encoder:
         encoder = self._encoder(encodings)
         encoder.draft.warnings += self.warnings
         for function, arguments, naming in self.steps:
@@ -114,9 +127,9 @@ class Outline:
             else:
                 with encoder.draft.constraint(**naming):
                     function(encoder, *arguments)
-        return encoder.draft
+        return encoder
 
-    def _encoder(self, encodings: Encodings) -> Encoder:
+    def _encoder(self, encodings: Mapping[int, str]) -> Encoder:
         """Lay out the bits, in the order of the variables."""
         if not self.domains:
             draft = Draft(self.variables.visible, self.variables.names)
@@ -130,7 +143,7 @@ class Outline:
             label, own = name if self.labels is None else self.labels[number - 1], [name]
             firsts.append(len(names) + 1)
             if values != BIT:
-                encoding = self._encoding(name, values, encodings)
+                encoding = _possible(name, values, encodings[number])
                 own = bit_names(name, values, encoding)
                 coded[number] = Variable(name, label, values, encoding, tuple(range(len(names), len(names) + len(own))))
             names += own
@@ -142,13 +155,14 @@ class Outline:
         draft.bit_labels = labels
         return Encoder(draft, coded, firsts)
 
-    def _encoding(self, name: str, values: Values, encodings: Encodings) -> str:
-        encoding = stated_for(name, encodings)
-        if values == SPIN or size_of(values) == 1 or encoding == "auto":
-            return "binary"
-        if encoding != "binary" and size_of(values) > MAX_LISTED_VALUES:
-            raise InputError(
-                f"{name} has {size_of(values):,} values, and the limit for {encoding} is {MAX_LISTED_VALUES:,}; "
-                "encode it as binary"
-            )
-        return encoding
+
+def _possible(name: str, values: Values, encoding: str) -> str:
+    """A spin is always one bit, and a variable of one value takes none."""
+    if values == SPIN or size_of(values) == 1:
+        return "binary"
+    if encoding != "binary" and size_of(values) > MAX_LISTED_VALUES:
+        raise InputError(
+            f"{name} has {size_of(values):,} values, and the limit for {encoding} is {MAX_LISTED_VALUES:,}; "
+            "encode it as binary"
+        )
+    return encoding

@@ -4,6 +4,7 @@ import operator
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from hardplus._core.terms import Polynomial, Term
 from hardplus._targets.clauses import Formula
 from hardplus._targets.draft import MAX_TABLE_VARIABLES, Draft, face_in
 from hardplus._targets.labels import label_places
-from hardplus._targets.tables import Factor, by_level, factors_of, tabulate_terms, terms_of
+from hardplus._targets.tables import Factor, by_level, covering_cubes, factors_of, tabulate_terms, terms_of
 
 # Effort is counted, not timed, so that a file is read alike on every machine.
 _MAX_PROPAGATIONS, _MAX_CONFLICTS_PER_STATE, _MAX_BATCHED_CLAUSES = 300_000_000, 100_000, 10_000_000
@@ -160,20 +161,11 @@ def _union(sets: Iterable[int]) -> int:
 
 def _forbid(draft: Draft, forbidden: Mask, allowed: Mask, width: int) -> None:
     """Forbid these states by clauses, from which the compiler makes far smaller models than from a wide table."""
-    scope, shape = range(1, width + 1), (2,) * width
-    left = forbidden.copy()
-    cubes: list[set[int]] = []
+    scope = range(1, width + 1)
     # A function of the number of ones takes fewer units still.
     most = _MAX_CLAUSES if by_level(allowed.astype(np.float64), 0.0) is None else width
-    while left.any():
-        if len(cubes) > most:
-            draft.add_table(scope, np.where(allowed, 0.0, -np.inf), 0.0)
-            return
-        first = int(left.argmax())
-        cube = {variable if first >> (width - variable) & 1 else -variable for variable in scope}
-        for literal in sorted(cube, key=abs):
-            if not allowed.reshape(shape)[face_in(cube - {literal} | {-literal}, scope)].any():
-                cube.remove(literal)
-        left.reshape(shape)[face_in(cube, scope)] = False
-        cubes.append(cube)
-    draft.forbid(cubes)
+    cubes = list(islice(covering_cubes(forbidden, allowed, scope), most + 2))
+    if len(cubes) > most + 1:
+        draft.add_table(scope, np.where(allowed, 0.0, -np.inf), 0.0)
+    else:
+        draft.forbid(cubes)

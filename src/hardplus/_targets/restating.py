@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -17,8 +18,9 @@ from hardplus._core.errors import InputError
 from hardplus._core.terms import Cases, Clauses, Term
 from hardplus._core.variables import ENCODINGS, Variable
 from hardplus._support.assignments import Given
-from hardplus._support.names import default_names, matched
+from hardplus._support.names import Variables, default_names, matched
 from hardplus._support.wording import counted, listed
+from hardplus._targets.choice import Use, best_encoding
 from hardplus._targets.codebook import MAX_LISTED_VALUES, Codebook, bit_names, is_encoded, is_plain_name, shown
 from hardplus._targets.draft import Draft
 from hardplus._targets.labels import Label, Labels, label_starts
@@ -34,6 +36,7 @@ class Recipe(NamedTuple):
 
     make: Callable[[Encodings], Target]
     stated: Encodings
+    uses: Mapping[str, Counter[Use]]
 
 
 def encoded(target: Target, encodings: Encodings) -> Target:
@@ -160,7 +163,40 @@ def _remade(recipe: Recipe, given: Given, origin: str, encodings: Encodings) -> 
     return with_evidence(recipe.make(encodings), given, origin)
 
 
-def combined(parts: Sequence[Target], names: Iterable[str] | None) -> Target:
+def combined(parts: Sequence[Target], names: Iterable[str] | None, encodings: Encodings = "auto") -> Target:
+    """Return the sum of targets, with each variable encoded alike in all of them."""
+    names = None if names is None else list(Variables(None, names).numbers)
+    shared = _shared_variables(parts)
+    stated, uses = {}, {name: Counter[Use]() for name in shared}
+    for part in parts:
+        for each in _with_own_bits(part._codebook):
+            recipe = part._recipe
+            if (encoding := stated_for(each.name, recipe.stated) if recipe else each.encoding) != "auto":
+                stated[each.name] = encoding
+            uses[each.name] += recipe.uses.get(each.name, Counter()) if recipe else Counter()
+    asked = {name: encoding for name in shared if (encoding := stated_for(name, encodings)) != "auto"}
+    chosen = {name: best_encoding(each.size, uses[name]) for name, each in shared.items()} | stated | asked
+    alike = [encoded(part, {v.name: chosen[v.name] for v in _with_own_bits(part._codebook)}) for part in parts]
+    bits = {name: bit_names(name, each.values, chosen[name]) for name, each in shared.items()}
+    target = _sum(alike, names and [bit for name in names for bit in bits.get(name, [name])])
+    return replace(target, _recipe=Recipe(partial(combined, parts, names), stated, uses)) if shared else target
+
+
+def _shared_variables(parts: Sequence[Target]) -> dict[str, Variable]:
+    """Return the variables whose bits are their own, or that have none, after checking that the parts agree on them."""
+    shared = {each.name: each for part in parts for each in _with_own_bits(part._codebook)}
+    shared |= {each.name: each for part in parts for each in part._codebook.coded.values() if each.size == 1}
+    for part in parts if shared else ():
+        for each in part.variables:
+            if each.values != (values := shared.get(each.name, each).values):
+                raise InputError(
+                    f"{each.name} has the values {shown(values)} in one target, and {shown(each.values)} in another; "
+                    "declare it alike in each, as with variables={...}"
+                )
+    return shared
+
+
+def _sum(parts: Sequence[Target], names: Iterable[str] | None) -> Target:
     from hardplus._targets.target import Target
 
     mentioned = dict.fromkeys(chain.from_iterable(part.names for part in parts))
@@ -177,10 +213,13 @@ def combined(parts: Sequence[Target], names: Iterable[str] | None) -> Target:
         for each in part._codebook.coded.values():
             coded.setdefault(each.name, replace(each, units=tuple(int(numbers[unit + 1]) - 1 for unit in each.units)))
     graph, _, labels = draft.finish()
+    codebook = _joint_codebook(tuple(bit_labels), tuple(bit_labels.values()), coded.values())
+    has_codes = bool(_with_own_bits(codebook))
+    variables = Variables(None, codebook.names) if has_codes else draft.variables
     return Target._assembled(
         graph,
-        f"combination, {draft.variables}, the sum of {counted(len(parts), 'target')}",
-        _joint_codebook(tuple(bit_labels), tuple(bit_labels.values()), coded.values()),
+        f"combination, {variables}, the sum of {counted(len(parts), 'target')}{codebook.summary() * has_codes}",
+        codebook,
         joint_objective(objectives),
         labels,
         warnings=tuple(warning for part in parts for warning in part.warnings),

@@ -77,6 +77,19 @@ def state_cubes(numbers: Ints, scope: Sequence[int]) -> Iterator[Cube]:
     return map(tuple, np.where(states_at(numbers, len(scope)), variables, -variables).tolist())
 
 
+def covering_cubes(wanted: Mask, avoided: Mask, scope: Sequence[int]) -> Iterator[Cube]:
+    """Yield short cubes that hold in all of some states and in none of others. Both are flat tables over the scope."""
+    left, shape = wanted.copy(), (2,) * len(scope)
+    first = 0
+    while left[first := first + int(left[first:].argmax())]:
+        face: list[int | slice] = [first >> place & 1 for place in reversed(range(len(scope)))]
+        for axis, bit in enumerate(list(face)):
+            if not avoided.reshape(shape)[(*face[:axis], int(not bit), *face[axis + 1 :])].any():
+                face[axis] = slice(None)
+        left.reshape(shape)[tuple(face)] = False
+        yield tuple(each if bit else -each for each, bit in zip(scope, face, strict=True) if isinstance(bit, int))
+
+
 def _everywhere(term: Term, visible: int) -> Floats:
     """Return what broadcasts to the term's table. Going by the faces of cubes is quicker than going by states."""
     shape = (2,) * visible

@@ -27,7 +27,7 @@ from hardplus._support.wording import counted
 from hardplus._targets.cases import Cover, DistinctRows, pattern_cube
 from hardplus._targets.codebook import Codebook, is_encoded
 from hardplus._targets.draft import MAX_TABLE_VARIABLES, RELATIONS, Draft
-from hardplus._targets.expressions.lowering import add_expression
+from hardplus._targets.expressions import add_expression
 from hardplus._targets.labels import Label, Labels, first_broken, label_places, label_starts
 from hardplus._targets.numbers import Exact, Value, as_exact, as_meant, rounded
 from hardplus._targets.objective import Objective, log_weight_of
@@ -138,11 +138,12 @@ class Target(Displayed):
         names, labels = tuple(draft.variables.numbers) or None, tuple(draft.bit_labels or ())
         codebook = Codebook(draft.variables.visible, names, None if labels in ((), names) else labels, draft.coded)
         graph, objective, constraints = draft.finish()
-        has_choice = isinstance(source, Outline) and any(map(is_encoded, draft.coded.values()))
-        recipe = Recipe(partial(cls._of, source, description), encodings) if has_choice else None
+        recipe = None
+        if isinstance(source, Outline) and any(map(is_encoded, draft.coded.values())):
+            recipe = Recipe(partial(cls._of, source, description), encodings, source.uses)
         return cls._assembled(
             graph,
-            description + codebook.summary() * has_choice,
+            description + codebook.summary() * bool(recipe),
             codebook,
             objective,
             constraints,
@@ -361,9 +362,9 @@ class Target(Displayed):
         >>> hardplus.Target.from_expression("2*a*b - c; a + b + c <= 2").description
         'expression, 3 variables (a, b, c), 1 constraint and a log-weight f, so higher is likelier'
         """
-        draft = Draft(None, names)
-        meaning = add_expression(draft, text)
-        return cls._of(draft, f"expression, {draft.variables}, {meaning}")
+        outline = Outline(None, names)
+        meaning = add_expression(outline, text)
+        return cls._of(outline, f"expression, {outline.variables}, {meaning}")
 
     @classmethod
     def combine(cls, targets: Iterable[Target], *, names: Names = None) -> Target:

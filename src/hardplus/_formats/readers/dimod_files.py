@@ -17,7 +17,10 @@ from hardplus._targets.target import Target
 
 _BQM, _QM, _CQM = b"DIMODBQM", b"DIMODQM", b"DIMODCQM"
 _VARTYPES = ("BINARY", "SPIN", "INTEGER", "REAL")
-_TYPES = {"float32": "<f4", "float64": "<f8", "int32": "<i4", "int64": "<i8", "uint32": "<u4", "uint64": "<u8"}
+_TYPES = {
+    name: np.dtype(name).newbyteorder("<")
+    for name in ("float32", "float64", "int32", "int64", "uint8", "uint32", "uint64")
+}
 
 
 def read_dimod(source: Source, options: Options) -> Target:
@@ -91,7 +94,7 @@ def _read_qm(file: _Bytes) -> EnergyModel:
         raise InputError("only version 1.0 of dimod's QM file is read")
     header = file.section(_QM + b"\1\0").json()
     (size, pairs), real, index = header["shape"], header["dtype"], header["itype"]
-    vartypes = _read_vartypes(file, size, real)
+    vartypes, bounds = _read_vartypes(file, size, real)
     [(offset,)] = file.section(b"OFFS").array(1, real).tolist()
     linear = file.section(b"LINB").array(size, real)["f0"].tolist()
     biases = [([], offset), *(([variable], bias) for variable, bias in enumerate(linear))]
@@ -104,15 +107,15 @@ def _read_qm(file: _Bytes) -> EnergyModel:
     _check(len(biases) == 1 + size + pairs, "its counts disagree")
     labels = file.section(b"VARS").json() if header["variables"] else list(range(size))
     _check(not file.rest, "more data follows the model")
-    return EnergyModel("QM", _labels(labels, size), vartypes, biases)
+    return EnergyModel("QM", _labels(labels, size), vartypes, biases, (), bounds)
 
 
-def _read_vartypes(file: _Bytes, size: int, real: str) -> list[str]:
-    # Each variable has a byte for its type, and then its two bounds.
-    records, width = file.section(b"VTYP"), 1 + 2 * np.dtype(_TYPES[real]).itemsize
-    vartypes = [_VARTYPES[code] for code in records.take(width * size)[::width]]
-    _check(not bytes(records.rest).strip(b" "), "it has more variables than its header declares")
-    return vartypes
+def _read_vartypes(file: _Bytes, size: int, real: str) -> tuple[list[str], list[tuple[float, float]]]:
+    """Return each variable's type, and its two bounds."""
+    section = file.section(b"VTYP")
+    records = section.array(size, "uint8", real, real).tolist()
+    _check(not bytes(section.rest).strip(b" "), "it has more variables than its header declares")
+    return [_VARTYPES[code] for code, _, _ in records], [(least, greatest) for _, least, greatest in records]
 
 
 def _read_cqm(file: _Bytes) -> EnergyModel:
@@ -120,7 +123,7 @@ def _read_cqm(file: _Bytes) -> EnergyModel:
         raise InputError("only version 2.0 of dimod's CQM file is read; load and save it with dimod 0.12")
     header = file.section(_CQM + b"\2\0").json()
     members, size = unzip(bytes(file.rest), "dimod"), header["num_variables"]
-    vartypes = _read_vartypes(_Bytes(members["varinfo"]), size, "float64")
+    vartypes, bounds = _read_vartypes(_Bytes(members["varinfo"]), size, "float64")
     labels = json.loads(members["variable_labels.json"]) if "variable_labels.json" in members else list(range(size))
 
     constraints = []
@@ -139,7 +142,7 @@ def _read_cqm(file: _Bytes) -> EnergyModel:
     counts = len(constraints), sum(constraint.penalty is not None for constraint in constraints)
     _check(counts == (header["num_constraints"], header["num_weighted_constraints"]), "its counts disagree")
     objective = _read_expression(_Bytes(members["objective"]), size)
-    return EnergyModel("CQM", _labels(labels, size), vartypes, objective, constraints)
+    return EnergyModel("CQM", _labels(labels, size), vartypes, objective, constraints, bounds)
 
 
 def _read_expression(file: _Bytes, size: int) -> Biases:

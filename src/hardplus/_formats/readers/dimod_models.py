@@ -4,6 +4,8 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from hardplus._core.errors import InputError
 from hardplus._support.arguments import require
 from hardplus._support.names import distinct_names, natural_order
@@ -18,6 +20,7 @@ from hardplus._targets.target import Target
 
 # Products of variables, numbered from 0, with their biases.
 Biases = Sequence[tuple[Sequence[int], Any]]
+_UNBOUNDED = 2**53 - 1
 
 
 class Constraint(NamedTuple):
@@ -38,6 +41,8 @@ class EnergyModel(NamedTuple):
     vartypes: Sequence[str]
     objective: Biases
     constraints: Sequence[Constraint] = ()
+    # The least and the greatest value of each variable, if some are INTEGER.
+    bounds: Sequence[tuple[float, float]] = ()
 
 
 def is_dimod_object(source: object) -> bool:
@@ -53,7 +58,9 @@ def from_dimod(source: Any) -> EnergyModel:
         biases = sorted((sorted(numbers[label] for label in product), bias) for product, bias in source.items())
         return EnergyModel("polynomial", labels, [source.vartype.name] * len(labels), biases)
     if not isinstance(source, dimod.BinaryQuadraticModel | dimod.QuadraticModel | dimod.ConstrainedQuadraticModel):
-        raise InputError(f"of dimod's models, a BQM, QM, CQM or BinaryPolynomial is read, not {type(source).__name__}")
+        raise InputError(
+            f"of dimod's models, a BQM, QM, CQM, DQM or BinaryPolynomial is read, not {type(source).__name__}"
+        )
     labels = list(source.variables)
     numbers = {label: number for number, label in enumerate(labels)}
 
@@ -68,13 +75,31 @@ def from_dimod(source: Any) -> EnergyModel:
     if isinstance(source, dimod.BinaryQuadraticModel):
         return EnergyModel("BQM", labels, [source.vartype.name] * len(labels), biases_of(source))
     vartypes = [source.vartype(label).name for label in labels]
+    bounds = [(source.lower_bound(label), source.upper_bound(label)) for label in labels]
     if isinstance(source, dimod.QuadraticModel):
-        return EnergyModel("QM", labels, vartypes, biases_of(source))
+        return EnergyModel("QM", labels, vartypes, biases_of(source), (), bounds)
     constraints = [
         Constraint(label, biases_of(each.lhs), each.sense.value, each.rhs, each.lhs.weight(), each.lhs.penalty())
         for label, each in source.constraints.items()
     ]
-    return EnergyModel("CQM", labels, vartypes, biases_of(source.objective), constraints)
+    return EnergyModel("CQM", labels, vartypes, biases_of(source.objective), constraints, bounds)
+
+
+def dimod_target(source: Any, beta: float, encoding: Encodings) -> Target:
+    if not isinstance(source, require("dimod", "interop", "Reading a dimod model").DiscreteQuadraticModel):
+        return energy_target(from_dimod(source), beta, encoding)
+    labels, energy = list(source.variables), Objective("energy", beta)
+    outline = Outline(names=distinct_names(map(str, labels)), labels=labels)
+    numbers = {label: number for number, label in enumerate(labels, start=1)}
+    outline.add_costs(energy, [((), as_exact(source.offset, "the offset"))])
+    exact = np.frompyfunc(lambda bias: as_exact(bias, "a bias"), 1, 1)
+    for label, number in numbers.items():
+        outline.declare(number, range(source.num_cases(label)))
+        outline.later(Encoder.add_entries, [number], exact(np.asarray(source.get_linear(label))), energy)
+        for other in sorted((other for other in source.adj[label] if numbers[other] < number), key=numbers.__getitem__):
+            biases = source.get_quadratic(other, label, array=True)
+            outline.later(Encoder.add_entries, [numbers[other], number], exact(np.asarray(biases)), energy)
+    return Target._of(outline, f"dimod DQM, {outline.variables}; {energy}", encoding)
 
 
 def energy_target(model: EnergyModel, beta: float, encoding: Encodings = "auto") -> Target:
@@ -82,10 +107,12 @@ def energy_target(model: EnergyModel, beta: float, encoding: Encodings = "auto")
     outline, energy = Outline(names=names, labels=model.labels), Objective("energy", beta)
     spins = [vartype == "SPIN" for vartype in model.vartypes]
     for number, (name, vartype) in enumerate(zip(names, model.vartypes, strict=True), start=1):
-        if vartype not in ("BINARY", "SPIN"):
-            raise InputError(f"the variable {name} is {vartype}, but only BINARY and SPIN are read")
-        if vartype == "SPIN":
+        if vartype == "INTEGER":
+            outline.declare(number, _whole_numbers(name, *model.bounds[number - 1]))
+        elif vartype == "SPIN":
             outline.declare(number, SPIN)
+        elif vartype != "BINARY":
+            raise InputError(f"the variable {name} is {vartype}, but only BINARY, SPIN and INTEGER are read")
     short = []
     for product, bias in model.objective:
         # Multiplied out, a product of k spins would have 2^k terms.
@@ -101,6 +128,13 @@ def energy_target(model: EnergyModel, beta: float, encoding: Encodings = "auto")
     contents = [f"dimod {model.kind}", str(outline.variables), *["spin +1 is bit 1"] * any(spins)]
     contents += [counted(len(model.constraints), "constraint")] * (model.kind == "CQM")
     return Target._of(outline, f"{', '.join(contents)}; {energy}", encoding)
+
+
+def _whole_numbers(name: str, least: float, greatest: float) -> range:
+    # Without bounds, dimod gives an integer the most that its floats can hold.
+    if not -_UNBOUNDED < least <= greatest < _UNBOUNDED:
+        raise InputError(f"the integer {name} is unbounded; give it a lower_bound and an upper_bound")
+    return range(math.ceil(least), math.floor(greatest) + 1)
 
 
 def _numbered(product: Sequence[int]) -> list[int]:

@@ -1,18 +1,18 @@
 """Multiplies a tree out into a polynomial in cubes, as long as that stays small."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from itertools import chain
 
 import numpy as np
 
 from hardplus._core.cubes import Cube
-from hardplus._targets.draft import as_cube
 from hardplus._targets.expressions.tree import Node, descendants, scope_of, tabulate, within_limit
 from hardplus._targets.numbers import Exact
 
 Sum = dict[Cube, Exact]
+Conjunction = Callable[[Iterable[int]], Cube | None]
 
 _MAX_PRODUCTS = 1_100_000
 _MAX_PRODUCTS_IN_ALL = 5_000_000
@@ -26,9 +26,10 @@ class _TooLargeError(Exception):
 
 
 class Algebra:
-    """Expands the parts of one expression, which share a budget."""
+    """Expands the parts of one expression, which share a budget. `conjunction` makes a cube of literals, if it can."""
 
-    def __init__(self) -> None:
+    def __init__(self, conjunction: Conjunction) -> None:
+        self._conjunction = conjunction
         self._products_left = _MAX_PRODUCTS_IN_ALL
 
     def expand(self, node: Node) -> Sum | None:
@@ -74,7 +75,7 @@ class Algebra:
             scope = {abs(literal) for factor in longer for cube in factor for literal in cube}
             if min(sum(math.log2(len(factor) or 1) for factor in longer), len(scope)) > math.log2(_MAX_PRODUCTS):
                 raise _TooLargeError
-        joined = as_cube(literals)
+        joined = self._conjunction(literals)
         result: Sum = {} if joined is None else {joined: scale}
         for factor in longer:
             if len(result) > 1:
@@ -83,7 +84,7 @@ class Algebra:
                 {both: within_limit(size * other_size)}
                 for cube, size in result.items()
                 for other, other_size in factor.items()
-                if (both := as_cube(chain(cube, other))) is not None
+                if (both := self._conjunction(chain(cube, other))) is not None
             )
         return result
 

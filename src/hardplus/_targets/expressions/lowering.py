@@ -5,11 +5,18 @@ from collections.abc import Callable, Iterator
 
 from hardplus._core.cubes import Cube
 from hardplus._core.errors import InputError
-from hardplus._support.wording import counted
 from hardplus._targets.cases import decision_list
-from hardplus._targets.draft import MAX_TABLE_VARIABLES, RELATIONS, Draft
-from hardplus._targets.expressions.algebra import Algebra, Sum, affine_link, complement, is_plain, scaled, total
-from hardplus._targets.expressions.parser import Parser
+from hardplus._targets.draft import MAX_TABLE_VARIABLES, RELATIONS, Draft, as_cube
+from hardplus._targets.expressions.algebra import (
+    Algebra,
+    Conjunction,
+    Sum,
+    affine_link,
+    complement,
+    is_plain,
+    scaled,
+    total,
+)
 from hardplus._targets.expressions.tree import Node, evaluate, operation, scope_of, tabulate, within_limit
 from hardplus._targets.numbers import Exact, Value
 
@@ -21,42 +28,21 @@ _MAX_TABLE_WORK = 1 << 26
 _Outcome = Callable[[Exact], Value]
 
 
-def add_expression(draft: Draft, text: str) -> str:
-    """Add the terms and any new variables, and return what kind of statement the text makes."""
-    statements = Parser(text, draft.variables).statements()
-    lowering, has_lines = _Lowering(draft), "\n" in text.strip()
-    for start, node in statements:
-        try:
-            if node.is_truth:
-                draft.name_next(line=start.line if has_lines else None)
-                lowering.require(node, holds=True)
-            else:
-                lowering.add(node, 1)
-        except InputError as error:
-            raise start.error(error.cause) from error
-    constraints = sum(node.is_truth for _, node in statements)
-    meanings = [counted(constraints, "constraint")] if constraints else []
-    meanings += ["a log-weight f, so higher is likelier"] if constraints < len(statements) else []
-    return " and ".join(meanings)
+class Lowering:
+    """Adds trees over bits to a draft."""
 
-
-class _Lowering:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, conjunction: Conjunction = as_cube) -> None:
         self.draft = draft
-        self._expand = Algebra().expand
+        self._expand = Algebra(conjunction).expand
         self._work_left = _MAX_TABLE_WORK
 
     def add(self, node: Node, scale: Exact) -> None:
         """Add a multiple of the node to the log-weight."""
-        varying = [part for part in node.parts if not part.is_constant]
-        if node.kind == "+":
-            for part in node.parts:
-                self.add(part, scale)
-        elif node.kind == "*" and len(varying) == 1:
-            for part in node.parts:
-                scale = within_limit(scale * part.value) if part.is_constant else scale
-            self.add(varying[0], scale)
-        elif is_plain(node) and (expanded := self._expand(node)) is not None:
+        for part, factor in summands_of(node, scale):
+            self._add_summand(part, factor)
+
+    def _add_summand(self, node: Node, scale: Exact) -> None:
+        if is_plain(node) and (expanded := self._expand(node)) is not None:
             self.draft.add(scaled(expanded, scale).items())
         elif not self._add_function(node, lambda value: scale * value):
             if len(scope_of(node)) > _SMALL_SCOPE and (expanded := self._expand(node)) is not None:
@@ -66,16 +52,14 @@ class _Lowering:
 
     def require(self, node: Node, *, holds: bool) -> None:
         """Forbid the states where a bit differs from `holds`."""
+        for part, wanted in conjuncts(node, holds):
+            self._require_conjunct(part, wanted)
 
+    def _require_conjunct(self, node: Node, holds: bool) -> None:
         def outcome(value: Exact) -> Value:
             return 0 if value == holds else None
 
-        if node.kind == "not":
-            self.require(node.parts[0], holds=not holds)
-        elif node.kind == ("and" if holds else "or"):
-            for part in node.parts:
-                self.require(part, holds=holds)
-        elif node.kind in RELATIONS:
+        if node.kind in RELATIONS:
             difference = node.parts[0]
             if not is_plain(difference) and self._add_function(node, outcome):
                 return
@@ -83,7 +67,7 @@ class _Lowering:
                 self.draft.require(expanded.items(), node.kind if holds else _OPPOSITES[node.kind])
             elif not self._add_function(node, outcome):
                 self._add_table(node, outcome)
-        elif node.kind == "parity" or not self._require_any(list(_alternatives(node, holds))):
+        elif node.kind == "parity" or not self._require_any(list(alternatives(node, holds))):
             if self._add_function(node, outcome):
                 return
             if len(scope_of(node)) > _SMALL_SCOPE and (expanded := self._expand(node)) is not None:
@@ -140,7 +124,7 @@ class _Lowering:
             return False
 
         def at(level: Exact) -> Value:
-            self._spend(node.size - sum(part.size for part in links))
+            self.spend(node.size - sum(part.size for part in links))
             return outcome(evaluate(node, {part: slope * level + shift for part, (slope, shift) in links.items()}))
 
         try:
@@ -157,21 +141,41 @@ class _Lowering:
                 f"a part of the expression needs a table over {len(scope)} variables, beyond the limit of "
                 f"{MAX_TABLE_VARIABLES}; write it as a sum of smaller parts, or as constraints joined by 'and'"
             )
-        self._spend(node.size << len(scope) >> 2)
+        self.spend(node.size << len(scope) >> 2)
         self.draft.add_exact_table(scope, map(outcome, tabulate(node, scope).flat))
 
-    def _spend(self, work: int) -> None:
+    def spend(self, work: int) -> None:
         self._work_left -= work
         if self._work_left < 0:
             raise InputError(f"the expression's tables take more than the limit of {_MAX_TABLE_WORK:,} operations")
 
 
-def _alternatives(node: Node, holds: bool) -> Iterator[tuple[Node, bool]]:
+def summands_of(node: Node, scale: Exact) -> Iterator[tuple[Node, Exact]]:
+    """Yield parts and their factors, which add up to a multiple of the node."""
+    varying = [part for part in node.parts if not part.is_constant]
+    if node.kind == "+":
+        for part in node.parts:
+            yield from summands_of(part, scale)
+    elif node.kind == "*" and len(varying) == 1:
+        for part in node.parts:
+            scale = within_limit(scale * part.value) if part.is_constant else scale
+        yield from summands_of(varying[0], scale)
+    else:
+        yield node, scale
+
+
+def conjuncts(node: Node, holds: bool) -> Iterator[tuple[Node, bool]]:
+    """Yield conditions, and whether each is to hold, all of which it takes for the node to be as `holds` says."""
+    return ((part, not wanted) for part, wanted in alternatives(node, not holds))
+
+
+def alternatives(node: Node, holds: bool) -> Iterator[tuple[Node, bool]]:
+    """As `conjuncts`, where any one of them is enough."""
     if node.kind == "not":
-        yield from _alternatives(node.parts[0], not holds)
+        yield from alternatives(node.parts[0], not holds)
     elif node.kind == ("or" if holds else "and"):
         for part in node.parts:
-            yield from _alternatives(part, holds)
+            yield from alternatives(part, holds)
     else:
         yield node, holds
 

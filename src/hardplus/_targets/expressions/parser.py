@@ -3,39 +3,20 @@
 Not with `ast`, which nests a sum as deep as it is long, fails at a few thousand terms, and rounds decimals.
 """
 
-import keyword
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise
-from typing import NamedTuple
 
 from hardplus._core.errors import InputError
-from hardplus._support.names import Variables
-from hardplus._support.wording import quoted
 from hardplus._targets.draft import RELATIONS
-from hardplus._targets.expressions.tree import MAX_DEPTH, Node, name, number, operation, within_limit
+from hardplus._targets.expressions.domains import Declaration, Domains, Scout
+from hardplus._targets.expressions.tokens import Token, tokens
+from hardplus._targets.expressions.tree import MAX_DEPTH, NO_NUMBER, Node, number, operation, within_limit
+from hardplus._targets.numbers import Exact
+from hardplus._targets.outline import Outline
 
-_MAX_LENGTH = 1 << 24
-_TOKEN = re.compile(
-    r"""(?P<skipped>\#[^\n]*|\\\n)
-      | (?P<number>(?:[0-9](?:_?[0-9])*(?:\.(?:[0-9](?:_?[0-9])*)?)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
-      | (?P<name>[^\W\d]\w*)
-      | (?P<operator>\*\*|//|[<>=!]=|<<|>>|\S)""",
-    re.VERBOSE,
-)
-_WORDS = {"and", "or", "not", "if", "else", "true", "false"}
-_SPELLINGS = {
-    "\N{MINUS SIGN}": "-",
-    "\N{EN DASH}": "-",
-    "\N{MULTIPLICATION SIGN}": "*",
-    "\N{MIDDLE DOT}": "*",
-    "\N{LESS-THAN OR EQUAL TO}": "<=",
-    "\N{GREATER-THAN OR EQUAL TO}": ">=",
-    "\N{NOT EQUAL TO}": "!=",
-}
 # From the loosest binding to the tightest.
 _IF, _OR, _AND, _NOT, _COMPARE, _BIT_OR, _XOR, _BIT_AND, _SUM, _PRODUCT, _SIGN = range(11)
 _LEVELS = {
@@ -49,6 +30,7 @@ _LEVELS = {
     **dict.fromkeys(RELATIONS, _COMPARE),
     **dict.fromkeys(("*", "/", "//", "%"), _PRODUCT),
 }
+_CLOSING = {"(": ")", "[": "]", "{": "}"}
 _FUNCTIONS = ("abs", "min", "max")
 _ADVICE = {
     "=": "; equality is ==",
@@ -56,64 +38,91 @@ _ADVICE = {
     "name": "; a product needs *",
     "[": "; write a name such as x3",
     "!": "; negation is ~ or not",
+    **dict.fromkeys("'\"", "; a string ends with the same quote, on the same line"),
 }
 
 
-class Token(NamedTuple):
-    # "number", "name", "end", or else the operator or word itself.
-    kind: str
-    text: str
-    line: int
-    column: int
-
-    def error(self, cause: str) -> InputError:
-        return InputError(f"{cause} (column {self.column} of the expression)", line=self.line)
-
-    def __str__(self) -> str:
-        return "the end" if self.kind == "end" else quoted(self.text)
-
-
-def tokens(text: str) -> Iterator[Token]:
-    if not isinstance(text, str):
-        raise InputError(f"an expression is text, not {type(text).__name__}")
-    if len(text) > _MAX_LENGTH:
-        raise InputError(f"the expression is longer than the limit of {_MAX_LENGTH:,} characters")
-    text = unicodedata.normalize("NFC", text.replace("\r\n", "\n")).rstrip()
-    line, line_start, position = 1, 0, 0
-    for match in _TOKEN.finditer(text):
-        if breaks := text.count("\n", position, match.start()):
-            line, line_start = line + breaks, text.rindex("\n", position, match.start()) + 1
-        position, word, kind = match.start(), match[0], match.lastgroup
-        if kind == "operator" or word.lower() in _WORDS:
-            kind = _SPELLINGS.get(word, word.lower())
-        token = Token(kind or "", word, line, position - line_start + 1)
-        if kind == "name" and (keyword.iskeyword(word) or word.lower() in ("inf", "nan") or not word.isidentifier()):
-            raise token.error(f"{token} cannot name a bit")
-        if kind != "skipped":
-            yield token
-    yield Token("end", "", line, len(text) - line_start + 1)
+def parse(text: str, outline: Outline) -> tuple[list[tuple[Token, Node]], dict[int, Sequence[Exact]]]:
+    """Declare the variables in the outline. Return the other statements, and what each variable evaluates to."""
+    declarations: set[Declaration] = set()
+    if isinstance(text, str) and re.search(r"\bin\b", text):
+        # A variable may be used before it is declared, so a first reading only looks for declarations.
+        scout = Scout(outline)
+        declarations = scout.declare(node for _, node in _Parser(text, scout).statements())
+    domains = Domains(outline, declarations)
+    statements = _Parser(text, domains).statements()
+    # All that is left of a declaration is True.
+    return [pair for pair in statements if not (declarations and pair[1].is_truth and pair[1].value)], domains.numbers
 
 
-class Parser:
+class _Parser:
     """Reads expressions apart by semicolons. New names are added to the variables, unless those are fixed."""
 
-    def __init__(self, text: str, variables: Variables) -> None:
+    def __init__(self, text: str, domains: Domains) -> None:
         self._tokens = tokens(text)
         self._next = self._last = next(self._tokens)
-        self._variables = variables
+        self._domains = domains
         self._depth = self._brackets = 0
         self._loose_sign: Token | None = None
 
     def statements(self) -> list[tuple[Token, Node]]:
         found: list[tuple[Token, Node]] = []
         while self._next.kind != "end" or not found:
-            self._loose_sign = None
-            found.append((self._next, node := self._expression(_IF)))
+            self._loose_sign, start = None, self._next
+            node = self._expression(_IF)
+            if node.kind == "name" and self._next.kind == ",":
+                node = self._several(node)
+            if node.is_word:
+                raise start.error(NO_NUMBER)
+            found.append((start, node))
             if self._loose_sign is not None and node.is_truth:
                 raise self._loose_sign.error("is this line part of the constraint? Use brackets if so, and ';' if not")
             if self._next.kind != "end":
                 self._expect(";", "an operator or ';'")
         return found
+
+    def _several(self, first: Node) -> Node:
+        """Read the rest of `x, y, z in range(3)`."""
+        comma, names = self._next, [first]
+        while self._next.kind == ",":
+            self._take()
+            names.append(self._domains.named(self._take()) if self._next.kind == "name" else first)
+        if self._next.kind != "in":
+            raise comma.error(f"expected an operator or ';', not ','{_ADVICE[',']}")
+        mark, members = self._take(), self._collection()
+        return operation("and", [self._domains.membership(each, members, mark) for each in names])
+
+    def _membership(self, left: Node) -> Node:
+        mark = self._take()
+        if mark.kind == "not":
+            self._expect("in", "'in' after this 'not'")
+        node = self._domains.membership(left, self._collection(), mark)
+        if _LEVELS.get(self._next.kind, -1) >= _COMPARE or self._next.kind == "in":
+            raise self._next.error("put brackets round a condition with 'in' before going on with it")
+        return _negated(node) if mark.kind == "not" else node
+
+    def _collection(self) -> range | list[Exact | str]:
+        opening = self._take()
+        is_range = opening.text.lower() == "range" and self._next.kind == "("
+        if (closing := _CLOSING.get((self._take() if is_range else opening).kind)) is None:
+            raise opening.error(f"expected range(2, 10) or values such as ('red', 'green'), not {opening}")
+        members: list[Exact | str] = []
+        self._brackets += 1
+        while self._next.kind != closing:
+            if self._next.kind == "name" and self._next.text.lower() not in _FUNCTIONS:
+                advice = "" if is_range else f"; a word goes in quotes, as in '{self._next.text}'"
+                raise self._next.error(f"expected a number{' or a string' * (not is_range)}, not {self._next}{advice}")
+            start, member = self._next, self._expression(_IF)
+            if not member.is_constant or (is_range and (member.is_word or not member.is_whole)):
+                raise start.error(f"expected {'a whole number' if is_range else 'a number or a string'}")
+            members.append(self._domains.word_of(member) if member.is_word else member.value)
+            if self._next.kind != closing:
+                self._expect(",", f"',' or '{closing}'")
+        self._take()
+        self._brackets -= 1
+        if is_range and (not 1 <= len(members) <= 3 or members[2:] == [0]):
+            raise opening.error("range takes a stop, or a start and a stop, and then perhaps a step that is not 0")
+        return range(*map(int, members)) if is_range else members
 
     def _take(self) -> Token:
         self._last, self._next = self._next, next(self._tokens, self._next)
@@ -129,7 +138,10 @@ class Parser:
         if self._depth > 2 * MAX_DEPTH:
             raise self._next.error(f"the expression is nested beyond the limit of {MAX_DEPTH} levels")
         node = self._operand(least)
-        while (level := _LEVELS.get(self._next.kind, -1)) >= least:
+        while (level := _COMPARE if self._next.kind in ("in", "not") else _LEVELS.get(self._next.kind, -1)) >= least:
+            if self._next.kind in ("in", "not"):
+                node = self._membership(node)
+                continue
             marks: list[Token] = []
             parts = [node]
             while _LEVELS.get(self._next.kind) == level:
@@ -137,6 +149,10 @@ class Parser:
                     self._loose_sign = self._next
                 marks.append(self._take())
                 parts.append(self._expression(level + 1))
+            if level == _COMPARE:
+                if self._next.kind in ("in", "not"):
+                    raise self._next.error("put brackets round a condition with 'in' before comparing it")
+                parts = self._domains.comparable(marks, parts)
             node = _joined(level, marks, parts)
         if least == _IF and self._next.kind == "if":
             self._take()
@@ -167,6 +183,8 @@ class Parser:
             return number(within_limit(Fraction(Decimal(token.text))))
         if token.kind in ("true", "false"):
             return number(int(token.kind == "true"), is_truth=True)
+        if token.kind == "string":
+            return self._domains.word(token.text[1:-1])
         if token.kind == "(":
             return self._bracketed(most=1)[0]
         if token.kind != "name":
@@ -176,10 +194,7 @@ class Parser:
                 raise token.error(f"{token} cannot be called: the only functions are {', '.join(_FUNCTIONS)}")
             self._take()
             return operation(function, self._bracketed(most=1 if function == "abs" else None))
-        numbers = self._variables.numbers
-        if self._variables.is_closed and token.text not in numbers:
-            raise token.error(f"{token} is not among the names given")
-        return name(numbers.setdefault(token.text, len(numbers) + 1))
+        return self._domains.named(token)
 
     def _bracketed(self, most: int | None) -> list[Node]:
         self._brackets += 1
@@ -229,6 +244,8 @@ def _product(marks: list[Token], parts: list[Node]) -> Node:
 
 
 def _compared(relation: str, left: Node, right: Node) -> Node:
+    if left.is_word:
+        return operation("same", [left, right]) if relation == "==" else _negated(operation("same", [left, right]))
     if relation in ("==", "!=") and left.is_bit and right.is_bit and "parity" in (left.kind, right.kind):
         return _parity([left, right, number(int(relation == "=="))])
     return operation(relation, [operation("+", [left, _minus(right)])])

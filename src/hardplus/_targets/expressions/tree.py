@@ -1,7 +1,7 @@
 """The tree of an expression, and its exact value."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
@@ -17,7 +17,8 @@ from hardplus._targets.numbers import Exact
 MAX_DEPTH = 100
 _MAX_SIZE = 10_000_000
 _MAX_NUMBER_BITS = 1 << 14
-_LOGICAL = {"not", "and", "or", *RELATIONS}
+_LOGICAL = {"not", "and", "or", "in", "same", *RELATIONS}
+NO_NUMBER = "a category or a string is no number, and can only be compared by ==, != or in"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -35,6 +36,10 @@ class Node:
     is_constant: bool = False
     depth: int = 0
     size: int = 1
+    # A category or a string evaluates to a number that only stands for its word.
+    is_word: bool = False
+    # The values that an "in" asks its part to be among.
+    members: Container[Exact] = ()
 
 
 def number(value: Exact, *, is_truth: bool = False) -> Node:
@@ -45,8 +50,12 @@ def name(index: int) -> Node:
     return Node("name", (), index, is_bit=True, is_whole=True)
 
 
-def operation(kind: str, parts: Sequence[Node], *, is_truth: bool = False, is_bit: bool = False) -> Node:
+def operation(
+    kind: str, parts: Sequence[Node], *, is_truth: bool = False, is_bit: bool = False, members: Container[Exact] = ()
+) -> Node:
     """Return the node, or its value if it holds no name."""
+    if kind not in ("in", "same") and any(part.is_word for part in parts):
+        raise InputError(NO_NUMBER)
     operands = parts[1:] if kind == "if" else parts
     is_truth |= kind in _LOGICAL or (kind == "if" and all(part.is_truth for part in operands))
     is_bit |= is_truth or kind == "parity"
@@ -55,7 +64,7 @@ def operation(kind: str, parts: Sequence[Node], *, is_truth: bool = False, is_bi
     depth, size = 1 + max(part.depth for part in parts), 1 + sum(part.size for part in parts)
     if depth > MAX_DEPTH or size > _MAX_SIZE:
         raise InputError(f"the expression is beyond the limit of {MAX_DEPTH} levels, or of {_MAX_SIZE:,} operations")
-    node = Node(kind, tuple(parts), 0, is_truth, is_bit, is_whole, False, depth, size)
+    node = Node(kind, tuple(parts), 0, is_truth, is_bit, is_whole, False, depth, size, False, members)
     return number(evaluate(node, {}), is_truth=is_truth) if all(part.is_constant for part in parts) else node
 
 
@@ -79,17 +88,24 @@ def evaluate(node: Node, known: Mapping[Node, Any]) -> Any:
     values = (evaluate(part, known) for part in node.parts)
     if node.kind in _UNARY:
         return _UNARY[node.kind](next(values))
+    if node.kind == "in":
+        return np.frompyfunc(lambda value: int(_is_among(value, node.members)), 1, 1)(next(values))
     if node.kind == "if":
         return _CHOICE(*values)
     return reduce(_BINARY[node.kind], values, 0) if node.kind == "parity" else reduce(_BINARY[node.kind], values)
 
 
-def tabulate(node: Node, scope: Sequence[int]) -> NDArray[Any]:
-    """Return the exact value at each state of the scope, shape (2,) * len(scope)."""
-    bit = np.array([0, 1], dtype=object)
-    axes: dict[Exact, Any] = {index: bit.reshape([1 + (index == other) for other in scope]) for index in scope}
+def tabulate(node: Node, scope: Sequence[int], domains: Mapping[int, Sequence[Exact]] | None = None) -> NDArray[Any]:
+    """Return the exact values, with an axis for each variable of the scope. One without a domain is a bit."""
+    values = [np.array((domains or {}).get(index, (0, 1)), dtype=object) for index in scope]
+    axes: dict[Exact, Any] = dict(zip(scope, np.ix_(*values), strict=True))
     known = {each: axes[each.value] for each in descendants(node) if each.kind == "name"}
-    return np.broadcast_to(np.asarray(evaluate(node, known), dtype=object), (2,) * len(scope))
+    return np.broadcast_to(np.asarray(evaluate(node, known), dtype=object), tuple(map(len, values)))
+
+
+def _is_among(value: Exact, members: Container[Exact]) -> bool:
+    """A range would compare a fraction with each of its numbers in turn."""
+    return value.numerator in members if value.denominator == 1 else not isinstance(members, range) and value in members
 
 
 def within_limit(value: Exact) -> Exact:
@@ -137,6 +153,7 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "and": operator.mul,
     "or": lambda left, right: left + right - left * right,
+    "same": np.frompyfunc(lambda left, right: int(left == right), 2, 1),
     "parity": lambda left, right: (left + right) % 2,
     "*": np.frompyfunc(lambda left, right: within_limit(left * right), 2, 1),
     "/": np.frompyfunc(_dividing(Fraction), 2, 1),

@@ -1,0 +1,199 @@
+"""Integers and categories in every encoding, against brute force over their values."""
+
+import itertools
+import math
+import pickle
+import random
+
+import dimod
+import numpy as np
+import pytest
+
+from hardplus import InputError, Target, load_target
+from hardplus._core.arrays import numbered_states
+
+ENCODINGS = ("binary", "one-hot", "domain-wall")
+DOMAINS = {
+    "x": range(-2, 3),
+    "y": range(1, 4),
+    "z": (0, 3, 4),
+    "k": (5,),
+    "b": (0, 1),
+    "c": ("red", "green", "blue"),
+    "d": ("blue", "red"),
+}
+
+
+def code(variable, value):
+    """Written out from the manual."""
+    index, width = list(variable.values).index(value), len(variable.units)
+    if variable.encoding == "binary":
+        return [index // 2**place % 2 for place in range(width)]
+    return [int(index == place if variable.encoding == "one-hot" else place < index) for place in range(width)]
+
+
+def state_of(target, values):
+    state = np.zeros(target.visible, dtype=np.uint8)
+    for variable in target.variables:
+        state[list(variable.units)] = code(variable, values[variable.label])
+    return state
+
+
+def assert_means(target, domains, function):
+    """`function` gives each assignment its exact log-weight, or None."""
+    assert {each.label: sorted(each.values) for each in target.variables} == {k: sorted(v) for k, v in domains.items()}
+    cases = [dict(zip(domains, values, strict=True)) for values in itertools.product(*domains.values())]
+    states, expected = np.array([state_of(target, case) for case in cases]), list(map(function, cases))
+    assert target.log_weight(states) == pytest.approx([-math.inf if f is None else float(f) for f in expected])
+    if target.visible <= 14:
+        allowed = target.log_weight(numbered_states(0, 1 << target.visible, target.visible)) > -np.inf
+        assert allowed.sum() == sum(f is not None for f in expected)
+    return states, expected
+
+
+def random_number(rng, depth):
+    if depth == 0:
+        return rng.choice(["x", "y", "z", "k", "b", "2"])
+    p, q, truth = random_number(rng, depth - 1), random_number(rng, rng.randrange(depth)), random_truth(rng, depth - 1)
+    forms = [f"{p} + {q}", f"{p} - 2 * {q}", f"{p} * {q}", f"{p} ** 2", f"abs({p} - {q})", f"min({p}, {q})", f"{p} % 2"]
+    return f"({rng.choice([*forms, f'{p} // y', f'{p} % 3', f'{p} if {truth} else {q}', f'3 * {truth}', '2 ** y'])})"
+
+
+def random_truth(rng, depth):
+    if depth == 0:
+        words = ["c == 'red'", "'blue' != c", "c != d", "c == d", "c in ('red', 'blue')", "d not in ['red']"]
+        return f"({rng.choice([*words, 'b == 1', 'x <= 0', 'x != y', 'z in (0, 4)', 'x in range(-1, 2)', 'k == 5'])})"
+    p, q = (random_number(rng, rng.randrange(depth + 1)) for _ in range(2))
+    s, t = random_truth(rng, depth - 1), random_truth(rng, rng.randrange(depth))
+    relations = [f"{p} {relation} {q}" for relation in ("<", "<=", "==", "!=")]
+    logic = [f"{s} and {t}", f"{s} or {t}", f"not {s}", f"{s} ^ {t}", f"{s} == {t}", f"{s} + {t} <= 1"]
+    return f"({rng.choice([*relations, *logic, f'{p} + 1 in (1, 2, 6)', f'{p} + 1 not in range(0, 9, 2)'])})"
+
+
+@pytest.mark.parametrize("most_entries", [1 << 20, 6])
+@pytest.mark.parametrize("seed", range(4))
+def test_random_expressions_agree_with_python(seed, most_entries, monkeypatch):
+    """With few entries allowed, parts take the way that those of many values take."""
+    monkeypatch.setattr("hardplus._targets.expressions.values._MAX_ENTRIES", most_entries)
+    rng, done = random.Random(seed), 0
+    for _ in range(30):
+        weight, condition = random_number(rng, rng.randrange(3)) + " + 0", random_truth(rng, rng.randrange(3))
+        used = compile(f"{weight}, {condition}", "", "eval")
+        domains = {name: values for name, values in DOMAINS.items() if name in used.co_names}
+        parts = [*(f"{name} in {values!r}" for name, values in domains.items()), weight]
+        rng.shuffle(parts)
+        encoding = {name: rng.choice([*ENCODINGS, "auto"]) for name in domains}
+        try:
+            target = load_target(Target.from_expression("; ".join([*parts, condition])), encoding=encoding)
+        except InputError as error:
+            if most_entries > 6 or not any(cause in str(error) for cause in ("table", "divides by zero")):
+                raise
+            continue
+
+        def function(case, used=used):
+            value, holds = eval(used, dict(case))
+            return value if holds else None
+
+        states, expected = assert_means(target, domains, function)
+        assert [f for f, g in zip(target._objective.at(states), expected, strict=True) if g is not None] == [
+            g for g in expected if g is not None
+        ]
+        done += 1
+    assert done >= 15
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("c in ('r', 'g'); c == 'b'", "c is never 'b': its values are r, g"),
+        ("c in ('r', 'g'); c in ('r', 'b')", "never 'b'"),
+        ("c in ('r', 'g'); c + 1", "no number"),
+        ("c, d in ('r', 'g'); c < d", "no number"),
+        ("c in ('r', 'g'); c", "no number"),
+        ("c == 'r'", "c is no category; declare it"),
+        ("a or x in range(2, 5)", "x is a bit; declare it"),
+        ("c in (r, g)", "a word goes in quotes"),
+        ("c in ('r', 'r')", "same value twice"),
+        ("c in ('r, 'g')", "column"),
+        ("x in range(3, 3)", "has no value"),
+        ("x in ()", "from 1 to"),
+        ("x in range(0.5)", "whole number"),
+        ("x in range(1, 5, 0)", "step"),
+        ("x in range(2**60)", r"limit of 2\^48"),
+        ("x in range(3); x ^ 1", "takes bits"),
+        ("x in range(3) == 1", "brackets"),
+        ("x in 3", "expected range"),
+    ],
+)
+def test_a_bad_declaration_or_use_names_its_cause(text, cause):
+    with pytest.raises(InputError, match=cause):
+        Target.from_expression(text)
+
+
+@pytest.mark.parametrize("encoding", [*ENCODINGS, "auto"])
+def test_dimod_s_integers_and_discretes_mean_what_dimod_says(encoding, write):
+    model = dimod.ConstrainedQuadraticModel()
+    x, y = dimod.Integer(0, lower_bound=-2, upper_bound=2), dimod.Integer(("y", 1), lower_bound=1, upper_bound=4)
+    s, r = dimod.Spin("s"), dimod.Binary("r")
+    model.set_objective(x * x - 0.5 * x * y + 2 * s * y - r + 1)
+    model.add_discrete(["r", "g"], label="colour")
+    model.add_constraint(x * y <= 5, label="product")
+    model.add_constraint(x + y + s >= 0, label="sum")
+    model.add_constraint(x - 2 * r == 0, label="soft", weight=3)
+
+    def function(case):
+        [row] = dimod.SampleSet.from_samples_cqm(case, model).data()
+        return -row.energy if row.is_feasible else None
+
+    domains = {0: range(-2, 3), ("y", 1): range(1, 5), "s": (-1, 1), "r": (0, 1), "g": (0, 1)}
+    known = {
+        values: function(dict(zip(domains, values, strict=True))) for values in itertools.product(*domains.values())
+    }
+    with model.to_file() as file:
+        path = write(file.read(), "a.cqm")
+    for source in model, path:
+        assert_means(load_target(source, encoding=encoding), domains, lambda case: known[tuple(case.values())])
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_discrete_quadratic_model_is_read(encoding):
+    model, rng, sizes = dimod.DiscreteQuadraticModel(), np.random.default_rng(0), {"u": 3, 7: 5, "w": 2}
+    for label, size in sizes.items():
+        model.add_variable(size, label)
+        model.set_linear(label, rng.normal(size=size))
+    model.set_quadratic(7, "u", rng.normal(size=(5, 3)))
+    model.set_quadratic(7, "w", {(4, 1): 2.0})
+    model.offset = 1.5
+    target = load_target(model, beta=2, encoding=encoding)
+    assert_means(target, {label: range(size) for label, size in sizes.items()}, lambda case: -2 * model.energy(case))
+
+
+def test_a_huge_range_is_binary():
+    target = Target.from_expression("x in range(-10**12, 10**12); y in range(3); x - y >= 10**11; 1e-12 * x")
+    state = np.zeros(target.visible, dtype=np.uint8)
+    for x, expected in (10**11 + 2, 0.1), (10**11 + 1, -math.inf):
+        for unit, bit in target._codebook.fixed_bits({"x": x, "y": 2}).items():
+            state[unit] = bit
+        assert target.log_weight(state) == pytest.approx(expected)
+    assert target.log_weight([1] * 41 + [0, 0]) == -math.inf
+    with pytest.raises(InputError, match="limit for one-hot is 10,000"):
+        load_target(target, encoding="one-hot")
+
+
+def test_parts_are_combined_in_one_encoding():
+    first = Target.from_expression("x, y in range(5); x != y; b or x == 2")
+    second = load_target(Target.from_expression("y in range(5); k in (3,); y * b + k"), encoding="domain-wall")
+    both = pickle.loads(pickle.dumps(Target.combine([first, second], names=["b", "k", "y", "x"])))
+    assert [(each.name, each.encoding) for each in both.variables[1:3]] == [("y", "domain-wall"), ("x", "one-hot")]
+
+    def function(case):
+        x, y, b, k = case.values()
+        return y * b + k if x != y and (b or x == 2) else None
+
+    for encoding in "auto", "binary":
+        assert_means(
+            load_target(both, encoding=encoding), {"x": range(5), "y": range(5), "b": (0, 1), "k": [3]}, function
+        )
+    for other in "x in range(4)", "x + b":
+        with pytest.raises(InputError, match=r"x has the values .* in one target"):
+            Target.combine([first, Target.from_expression(other)])
