@@ -8,15 +8,17 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hardplus._core.arrays import Bits, Floats, Mask, read_only
+from hardplus._core.arrays import Bits, Floats, Ints, read_only
 from hardplus._core.cubes import Cube, Cubes
 from hardplus._core.errors import InputError
 from hardplus._core.terms import Cases
 from hardplus._support.names import MAX_VARIABLES
 from hardplus._support.wording import counted
 from hardplus._targets.draft import Draft
+from hardplus._targets.encoder import Encoder
 from hardplus._targets.numbers import Value, logarithms
 from hardplus._targets.objective import Objective
+from hardplus._targets.outline import Outline
 
 Outcome = Literal["on", "off", "free"]
 MAX_LITERALS = 50_000_000
@@ -63,21 +65,20 @@ def pattern_cube(pattern: str) -> Cube:
 
 
 class DistinctRows:
-    """Rows of bits, sorted and without repeats.
+    """Rows of bits, or of the indices of values, sorted and without repeats.
 
     Attributes:
         firsts: for each distinct row, where it first stands among those given.
         groups: for each row given, which distinct row it is.
     """
 
-    def __init__(self, rows: Bits) -> None:
+    def __init__(self, rows: Bits | Ints) -> None:
         if not 0 < rows.shape[1] <= MAX_VARIABLES:
             raise InputError(f"rows must have from 1 to {MAX_VARIABLES:,} bits, not {rows.shape[1]}")
-        packed = np.ascontiguousarray(np.packbits(rows, axis=1))
-        keys = packed.view(f"V{packed.shape[1]}").reshape(-1)
+        packed = np.ascontiguousarray(np.packbits(rows, axis=1) if rows.dtype == np.uint8 else rows.astype(">u8"))
+        keys = packed.view(f"V{packed[0].nbytes}").reshape(-1)
         _, self.firsts, self.groups = np.unique(keys, return_index=True, return_inverse=True)
-        if len(self.firsts) * rows.shape[1] > MAX_LITERALS:
-            raise InputError(f"the distinct rows hold more than the limit of {MAX_LITERALS:,} bits")
+        _check_size(len(self.firsts), rows.shape[1])
         self._rows = rows[self.firsts]
 
     def __str__(self) -> str:
@@ -87,24 +88,38 @@ class DistinctRows:
         """Yield the pairs of rows that are the same state but have different values."""
         return ((first, row) for row, first in enumerate(self.firsts[self.groups]) if values[first] != values[row])
 
-    def add_frequencies(self, draft: Draft) -> None:
-        draft.sample_size = len(self.groups)
+    def add_frequencies(self, outline: Outline) -> None:
+        outline.sample_size = len(self.groups)
         counts = np.bincount(self.groups).tolist()
-        self.add_values(draft, *logarithms(Fraction(count, len(self.groups)) for count in counts))
+        self.add_values(outline, *logarithms(Fraction(count, len(self.groups)) for count in counts))
 
-    def add_values(self, draft: Draft, values: Floats, error: float) -> None:
+    def add_values(self, outline: Outline, values: Floats, error: float) -> None:
         """Give each distinct row its log-weight."""
-        draft.name_next(label="the listed rows")
-        draft.add_term(self._cases(allowed := np.isfinite(values), read_only(values[allowed])), error)
+        allowed = np.isfinite(values)
+        outline.later(_add_values, self._rows[allowed], read_only(values[allowed]), error)
 
-    def add_exact(self, draft: Draft, values: Sequence[Value], costs: Objective | None) -> None:
+    def add_exact(self, outline: Outline, values: Sequence[Value], costs: Objective | None) -> None:
         """Give each distinct row its value, as in `Draft.add_exact`."""
         allowed = np.array([value is not None for value in values])
-        draft.name_next(label="the listed rows")
-        draft.add_exact(self._cases(allowed, np.zeros(0)), list(compress(values, allowed)), costs)
+        outline.later(_add_exact, self._rows[allowed], list(compress(values, allowed)), costs)
 
-    def _cases(self, allowed: Mask, values: Floats) -> Cases:
-        rows, width = self._rows[allowed], self._rows.shape[1]
-        variables = np.arange(1, width + 1, dtype=np.int64)
-        literals = np.where(rows, variables, -variables).reshape(-1)
-        return Cases(Cubes(read_only(literals), read_only(width * np.arange(len(rows) + 1))), values, -np.inf)
+
+def _add_values(encoder: Encoder, rows: Bits | Ints, values: Floats, error: float) -> None:
+    encoder.draft.add_term(_listing(encoder, rows, values), error)
+
+
+def _add_exact(encoder: Encoder, rows: Bits | Ints, values: Sequence[Value], costs: Objective | None) -> None:
+    encoder.draft.add_exact(_listing(encoder, rows, np.zeros(0)), values, costs)
+
+
+def _listing(encoder: Encoder, rows: Bits | Ints, values: Floats) -> Cases:
+    encoder.draft.name_next(label="the listed rows")
+    _check_size(len(rows), width := encoder.draft.variables.visible)
+    variables = np.arange(1, width + 1, dtype=np.int64)
+    literals = np.where(encoder.codes(rows), variables, -variables).reshape(-1)
+    return Cases(Cubes(read_only(literals), read_only(width * np.arange(len(rows) + 1))), values, -np.inf)
+
+
+def _check_size(rows: int, width: int) -> None:
+    if rows * width > MAX_LITERALS:
+        raise InputError(f"the distinct rows hold more than the limit of {MAX_LITERALS:,} bits")

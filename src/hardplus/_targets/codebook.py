@@ -129,7 +129,8 @@ class Codebook:
             if position < self.visible:
                 bits = {position: read_bit(stated, names[position], option, "bit", is_text=isinstance(given, str))}
             else:
-                index = index_of(variable := variables[position - self.visible], stated, option)
+                variable = variables[position - self.visible]
+                index = index_of(variable.name, variable.values, stated, option)
                 if (earlier := seen.setdefault(position, index)) != index:
                     both = f"{variable.values[earlier]} and {variable.values[index]}"
                     raise InputError(f"{option} sets {variable.name} to both {both}")
@@ -224,9 +225,8 @@ def shown(values: Values) -> str:
     return listed([str(value) for value in (values if size_of(values) <= 20 else (*values[:10], values[-1]))])
 
 
-def index_of(variable: Variable, stated: object, option: str) -> int:
+def index_of(name: str, values: Values, stated: object, option: str) -> int:
     """Return the index of a value, which may be given as its text, in any letter case that leaves no doubt."""
-    values = variable.values
     text = normalize("NFC", str(stated)).strip()
     if isinstance(values, tuple):
         texts, bare = list(map(str, values)), text.strip("'\"")
@@ -239,7 +239,7 @@ def index_of(variable: Variable, stated: object, option: str) -> int:
         if isinstance(number, int) or isinstance(values, tuple):
             # A spin's bit goes by the same name, so 0 stands for -1.
             return 0 if values == SPIN and number == 0 else values.index(number)
-    raise InputError(f"{option} sets {variable.name} to {stated!r}, but its values are {shown(values)}")
+    raise InputError(f"{option} sets {name} to {stated!r}, but its values are {shown(values)}")
 
 
 def bit_names(name: str, values: Values, encoding: str) -> list[str]:

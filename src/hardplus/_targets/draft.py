@@ -93,11 +93,8 @@ class Draft:
     ) -> Iterator[None]:
         """Enclose what is added for one of the source's constraints, which names it and lets an error point to it."""
         self.name_next(noun, line=line, label=label)
-        try:
+        with pointing_to(line, label):
             yield
-        except InputError as error:
-            cause = error.cause if label is None else f"constraint {label!r}: {error.cause}"
-            raise InputError(cause, line=error.line or line) from error
 
     def forbid(self, cubes: Iterable[Iterable[int]]) -> None:
         """Forbid the states in which all the literals of any one of these hold."""
@@ -255,6 +252,16 @@ class Draft:
         return Finished(
             graph, replace(stated, name=stated.name if is_costs else LOG_WEIGHT, parts=tuple(summands)), labels
         )
+
+
+@contextmanager
+def pointing_to(line: int | None, label: Hashable) -> Iterator[None]:
+    """Let an error say which of the source's constraints it is about."""
+    try:
+        yield
+    except InputError as error:
+        cause = error.cause if label is None else f"constraint {label!r}: {error.cause}"
+        raise InputError(cause, line=error.line or line) from error
 
 
 def _packed(ended_cubes: Sequence[int]) -> tuple[Cubes, Mask]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hardplus._core.arrays import Floats, Ints, Mask
+from hardplus._core.arrays import Bits, Floats, Ints, Mask
 from hardplus._core.cubes import Cube
 from hardplus._core.errors import InputError
 from hardplus._core.variables import Variable
@@ -59,6 +59,12 @@ class Encoder:
 
     def variable(self, number: int) -> Variable:
         return self._coded.get(number) or Variable("", "", BIT, "binary", (self._first_bits[number] - 1,))
+
+    def codes(self, indices: NDArray[Any]) -> Bits:
+        """Return the states in which the variables have the values at these indices, shape (rows, variables)."""
+        if not self._coded:
+            return indices.astype(np.uint8, copy=False)
+        return np.hstack([self.variable(number)._codes(column) for number, column in enumerate(indices.T, start=1)])
 
     def note(self, scope: Iterable[int], use: Use) -> None:
         for number in self._coded.keys() & scope:
@@ -208,6 +214,14 @@ class Encoder:
         if len(scope) > 1:
             is_match = not has_values and np.count_nonzero(is_forbidden) <= max(is_forbidden.shape)
             self.note(scope, Use.MATCH if is_match else Use.TABLE)
+
+    def forbid(self, products: Iterable[Sequence[int | Among]]) -> None:
+        for factors in products:
+            box: dict[int, Ints] = {}
+            for factor in factors:
+                number, indices = factor if isinstance(factor, Among) else (abs(factor), (int(factor > 0),))
+                box[number] = np.intersect1d(indices, box.get(number, indices)).astype(np.int64)
+            self.forbid_box(box)
 
     def forbid_box(self, box: Mapping[int, Ints]) -> None:
         """Forbid the states in which each of these variables has a value at one of its indices."""

@@ -24,8 +24,8 @@ from hardplus._support.arguments import check_choice
 from hardplus._support.names import MAX_VARIABLES, Variables
 from hardplus._targets.choice import Use, best_encoding
 from hardplus._targets.codebook import BIT, MAX_LISTED_VALUES, SPIN, as_values, bit_names
-from hardplus._targets.draft import Draft
-from hardplus._targets.encoder import Encoder, Products
+from hardplus._targets.draft import Draft, pointing_to
+from hardplus._targets.encoder import Among, Encoder, Products
 from hardplus._targets.objective import Objective
 
 # "auto", one encoding for all, or one for each of some variables by name, which leaves the rest to "auto".
@@ -48,7 +48,8 @@ class _Step(NamedTuple):
     # Called with an `Encoder` and the arguments. It has to pickle, so it is no closure.
     function: Callable[..., None]
     arguments: tuple[Any, ...]
-    constraint: dict[str, Any] | None
+    # The line and the label of the constraint that it belongs to.
+    place: tuple[int | None, Hashable]
 
 
 class Outline:
@@ -57,6 +58,7 @@ class Outline:
     Attributes:
         domains: the values of each variable that is no bit.
         labels: what the source calls each variable, if some of that is not text.
+        sample_size, warnings: as in `Draft`.
         uses: how each variable is used, by its name, once the outline has been encoded.
     """
 
@@ -66,10 +68,11 @@ class Outline:
         self.variables = Variables(visible, names)
         self.labels = labels
         self.domains: dict[int, Values] = {}
+        self.sample_size: int | None = None
         self.warnings: list[str] = []
         self.uses: dict[str, Counter[Use]] = {}
         self.steps: list[_Step] = []
-        self._constraint: dict[str, Any] | None = None
+        self._place: tuple[int | None, Hashable] = None, None
 
     def declare(self, number: int, values: Iterable[Any]) -> None:
         """Give a variable its values: a range, or a list of numbers or strings. Numbers are put in rising order."""
@@ -80,14 +83,24 @@ class Outline:
     def values_of(self, number: int) -> Values:
         return self.domains.get(number, BIT)
 
+    def name_next(self, noun: str = "constraint", *, line: int | None = None, label: Hashable = None) -> None:
+        """As `Draft.name_next`."""
+        self.later(_name_next, noun, line, label)
+
     @contextmanager
-    def constraint(self, **naming: Any) -> Iterator[None]:
+    def constraint(
+        self, noun: str = "constraint", *, line: int | None = None, label: Hashable = None
+    ) -> Iterator[None]:
         """As `Draft.constraint`."""
-        self._constraint = naming
-        try:
+        self.name_next(noun, line=line, label=label)
+        self._place = line, label
+        with pointing_to(line, label):
             yield
-        finally:
-            self._constraint = None
+        self._place = None, None
+
+    def forbid(self, products: Iterable[Sequence[int | Among]]) -> None:
+        """Forbid the states in which all the factors of any one of these hold. None may be an integer's value."""
+        self.later(Encoder.forbid, list(products))
 
     def add(self, products: Products) -> None:
         """Add a polynomial to the log-weight. A product may hold a variable more than once."""
@@ -107,7 +120,7 @@ class Outline:
 
     def later(self, function: Callable[..., None], *arguments: Any) -> None:
         """Call a function with an `Encoder` and these arguments, once the encodings are chosen."""
-        self.steps.append(_Step(function, arguments, self._constraint))
+        self.steps.append(_Step(function, arguments, self._place))
 
     def encoded(self, encodings: Encodings) -> Draft:
         """Under "auto", a first encoding in binary shows how each variable is used."""
@@ -120,13 +133,10 @@ class Outline:
 
     def _run(self, encodings: Mapping[int, str]) -> Encoder:
         encoder = self._encoder(encodings)
-        encoder.draft.warnings += self.warnings
-        for function, arguments, naming in self.steps:
-            if naming is None:
+        encoder.draft.warnings, encoder.draft.sample_size = list(self.warnings), self.sample_size
+        for function, arguments, place in self.steps:
+            with pointing_to(*place):
                 function(encoder, *arguments)
-            else:
-                with encoder.draft.constraint(**naming):
-                    function(encoder, *arguments)
         return encoder
 
     def _encoder(self, encodings: Mapping[int, str]) -> Encoder:
@@ -154,6 +164,10 @@ class Outline:
         draft.coded = {number - 1: variable for number, variable in coded.items()}
         draft.bit_labels = labels
         return Encoder(draft, coded, firsts)
+
+
+def _name_next(encoder: Encoder, noun: str, line: int | None, label: Hashable) -> None:
+    encoder.draft.name_next(noun, line=line, label=label)
 
 
 def _possible(name: str, values: Values, encoding: str) -> str:

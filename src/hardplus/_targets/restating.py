@@ -109,12 +109,13 @@ def _check_codes(codebook: Codebook, names: tuple[str, ...]) -> None:
 
 
 def _check_variables(ours: Codebook, model: Codebook) -> None:
-    """Refuse a model that reads a variable's bits otherwise than the target, over the same bits."""
+    """Refuse a model that reads its bits as other variables than the target does."""
     tables = [{each.name: each for each in codebook.coded.values()} for codebook in (ours, model)]
+    # A spin or an adder's integer is only a way to read bits, so the other side need not know of it.
+    needed = {each.name for each in _with_own_bits(model) if ours.bit_names != model.bit_names}
     for name, either in (tables[0] | tables[1]).items():
         left, right = (table.get(name) for table in tables)
-        # A spin, or an adder's integer, that only one side knows of leaves the bits' meaning alone.
-        if _codes_of(left) != _codes_of(right) if left and right else either.size == 1:
+        if _codes_of(left) != _codes_of(right) if left and right else either.size == 1 or name in needed:
             kinds = (f"the values {shown(each.values)}" if each else "no such variable" for each in (left, right))
             raise InputError("the variable {} differs: the target has {}, and the model {}".format(name, *kinds))
 

@@ -2,44 +2,34 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from fractions import Fraction
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hardplus._core.arrays import Bits, Floats, read_only
+from hardplus._core.arrays import Bits, Floats
 from hardplus._core.errors import InputError
 from hardplus._core.graph import FactorGraph
-from hardplus._core.terms import ModelTerm, Table
+from hardplus._core.terms import ModelTerm
 from hardplus._core.variables import Variable
 from hardplus._model import RBM
-from hardplus._support.arguments import as_floats, as_rows, as_states, check_choice, check_unmasked
+from hardplus._support.arguments import as_states
 from hardplus._support.display import Displayed
-from hardplus._support.names import GivenLiteral, Variables
-from hardplus._support.wording import counted
-from hardplus._targets.cases import Cover, DistinctRows, pattern_cube
+from hardplus._support.names import GivenLiteral
+from hardplus._targets import builders
+from hardplus._targets.builders import Coefficients, Declared, Names, Number
 from hardplus._targets.codebook import Codebook, is_encoded
-from hardplus._targets.draft import MAX_TABLE_VARIABLES, RELATIONS, Draft
+from hardplus._targets.draft import Draft
 from hardplus._targets.expressions import add_expression
 from hardplus._targets.labels import Label, Labels, first_broken, label_places, label_starts
-from hardplus._targets.numbers import Exact, Value, as_exact, as_meant, rounded
 from hardplus._targets.objective import Objective, log_weight_of
 from hardplus._targets.outline import Encodings, Outline
 from hardplus._targets.restating import Recipe, combined, for_model
+from hardplus._targets.tables import listed_states
 
-Number = float | Fraction | Decimal
-# A product of literals, or one literal, and its coefficient.
-Coefficients = Mapping[tuple[int, ...] | int, Number] | Mapping[tuple[str, ...] | str, Number]
-Names = Iterable[str] | None
-
-_TRUTHS = {bool, np.bool_}
 # A target that is made of a bare graph works these out for itself.
 _UNSTATED_CODEBOOK, _UNSTATED_OBJECTIVE, _UNSTATED_LABELS = Codebook(0), Objective(), Labels()
 
@@ -51,6 +41,9 @@ class Target(Displayed):
     Build one with `hardplus.load_target` or a `from_` method. There, a literal is a variable's name, with "~"
     before it for 1 - x, or its number from 1, with a minus as in DIMACS. `names` fixes the variables and their order;
     without it, named variables come in order of first appearance.
+
+    Variables are bits, unless `variables` gives them values, as in `{"x": range(5), "c": ["red", "green"]}`. Those
+    come first. In a product an integer's name stands for its value, and "c=red" is a literal.
 
     >>> import hardplus
     >>> target = hardplus.Target.from_expression("rain or not wet")
@@ -159,6 +152,9 @@ class Target(Displayed):
     ) -> Target:
         """Add the terms that forbid invalid codes. No target gets a codebook in any other way."""
         forbidding, labels = codebook.forbidding(), Labels.of(labels.texts, labels.rows)
+        # A list of valid states needs no more, and the compiler does better with the list alone.
+        if forbidding and (listed := listed_states(graph)) is not None and codebook.decode(listed[0])[1].all():
+            forbidding = []
         for variable, term in forbidding:
             for _ in range(term.factors):
                 labels.append(Label(f"{variable.name} has a valid code", rank=-1))
@@ -166,28 +162,30 @@ class Target(Displayed):
         return cls(graph, description, codebook, objective, labels, len(forbidding), **rest)
 
     @classmethod
-    def from_table(cls, values: ArrayLike, *, names: Names = None) -> Target:
+    def from_table(cls, values: ArrayLike, *, names: Names = None, variables: Declared = None) -> Target:
         """Take 2^n log-weights, shape (2^n,) or (2,) * n, where -inf forbids a state.
 
-        The first variable is the most significant bit. A table of dtype bool is a truth table.
+        The first variable is the most significant bit. A table of dtype bool is a truth table. With `variables`,
+        each axis runs over one variable's values.
 
         >>> import hardplus
         >>> hardplus.Target.from_table([False, True, True, False]).description
         'truth table, 2 variables, 2 of 4 states forbidden'
         """
-        table = as_floats(values, "the table", allow_forbidden=True)
-        visible = max(table.size - 1, 0).bit_length()
-        if table.shape not in ((1 << visible,), (2,) * visible):
-            raise InputError(f"a table has shape (2^n,) or (2,) * n, but this one has {table.shape}")
-        if np.asarray(values).dtype == bool:
-            return cls._tabulated(Draft(visible, names), "truth table", read_only(np.where(table, 0.0, -np.inf)))
-        return cls._tabulated(Draft(visible, names), "table of log-weights", table)
+        return cls._of(*builders.table(values, names, variables))
 
     @classmethod
     def from_function(
-        cls, f: Callable[[tuple[int, ...]], Number | bool | None], n: int | None = None, *, names: Names = None
+        cls,
+        f: Callable[[tuple[Any, ...]], Number | bool | None],
+        n: int | None = None,
+        *,
+        names: Names = None,
+        variables: Declared = None,
     ) -> Target:
         """Call `f` on each tuple of `n` bits, for n up to 20. With `names`, n may be left out.
+
+        With `variables`, it is called on each tuple of their values.
 
         `f` returns a log-weight, or -inf or None to forbid the state. Or else it returns True for an allowed state
         and False for a forbidden one. The whole numbers 0 and 1 are log-weights, so wrap `a ^ b` in `bool`.
@@ -198,29 +196,7 @@ class Target(Displayed):
         >>> hardplus.Target.from_function(lambda x: None if all(x) else 0.5 * x[0], names=["a", "b"]).description
         'function giving log-weights, 2 variables (a, b), 1 of 4 states forbidden'
         """
-        draft = Draft(n, names)
-        if not callable(f) or not draft.variables.is_closed:
-            raise InputError("expected a function of a tuple of bits, and then the number of bits or their names")
-        if (visible := draft.variables.visible) > MAX_TABLE_VARIABLES:
-            raise InputError(
-                f"a function is called on all 2^n states, and the limit is n = {MAX_TABLE_VARIABLES}, not {visible}; "
-                "write it as an expression, or combine functions of fewer variables"
-            )
-        results = list(map(f, product((0, 1), repeat=visible)))
-        kinds = set(map(type, results)) - {type(None)}
-        values, error = rounded(map(_as_value, results, product((0, 1), repeat=visible)))
-        if kinds & _TRUTHS and kinds - _TRUTHS:
-            raise InputError("f returns both truth values and numbers: wrap it in bool(), or forbid with None")
-        if all(issubclass(kind, int | np.integer) for kind in kinds) and set(values.tolist()) == {0, 1}:
-            draft.warnings.append("f returns only 0 and 1, which are log-weights. To forbid with 0, wrap f in bool()")
-        kind = "function giving log-weights" if kinds - _TRUTHS else "Boolean function"
-        return cls._tabulated(draft, kind, values, error)
-
-    @classmethod
-    def _tabulated(cls, draft: Draft, kind: str, table: Floats, error: float = 0.0) -> Target:
-        draft.add_term(Table(table.reshape(-1), tuple(range(1, draft.variables.visible + 1))), error)
-        forbidden = np.count_nonzero(np.isinf(table))
-        return cls._of(draft, f"{kind}, {draft.variables}, {forbidden} of {table.size} states forbidden")
+        return cls._of(*builders.function(f, n, names, variables))
 
     @classmethod
     def from_clauses(
@@ -230,6 +206,7 @@ class Target(Displayed):
         *,
         weights: ArrayLike | None = None,
         names: Names = None,
+        variables: Declared = None,
     ) -> Target:
         """Take a formula such as `[[1, -2], [2, 3]]`: uniform over the states that satisfy it.
 
@@ -239,33 +216,19 @@ class Target(Displayed):
         >>> hardplus.Target.from_clauses([["a", "~b"], ["b", "c"]]).description
         'CNF, 3 variables (a, b, c), 2 clauses'
         """
-        draft = Draft(visible, names)
-        falsified = [[-literal for literal in draft.variables.literals(clause)] for clause in clauses]
-        contents = counted(len(falsified), "clause")
-        if weights is None:
-            _require_clauses(draft, falsified, [True] * len(falsified))
-            return cls._of(draft, f"CNF, {draft.variables}, {contents}")
-        if np.shape(weights) != (len(falsified),):
-            raise InputError(f"expected one weight for each of the {contents}")
-        check_unmasked(weights, "the list of weights")
-        hard = np.asarray(weights) == np.inf
-        costs = as_floats(np.where(hard, False, weights), "the list of weights")
-        _require_clauses(draft, falsified, hard.tolist())
-        draft.add_costs(Objective("falsified weight"), zip(falsified, map(Fraction, costs.tolist()), strict=True))
-        return cls._of(draft, f"weighted CNF, {draft.variables}, {contents}; {draft.objective}")
+        return cls._of(*builders.clauses(clauses, visible, weights, names, variables))
 
     @classmethod
-    def from_polynomial(cls, coefficients: Coefficients, visible: int | None = None, *, names: Names = None) -> Target:
+    def from_polynomial(
+        cls, coefficients: Coefficients, visible: int | None = None, *, names: Names = None, variables: Declared = None
+    ) -> Target:
         """Take a log-weight as a mapping from products of literals, such as `(1, -2)`, to their coefficients.
 
         >>> import hardplus
         >>> hardplus.Target.from_polynomial({("a", "b"): 2.0, "~c": 0.5}).description
         'polynomial log-weight, 3 variables (a, b, c), 2 terms; higher is likelier'
         """
-        draft = Draft(visible, names)
-        draft.add(_summands(coefficients, draft.variables, as_exact))
-        terms = counted(len(coefficients), "term")
-        return cls._of(draft, f"polynomial log-weight, {draft.variables}, {terms}; higher is likelier")
+        return cls._of(*builders.polynomial(coefficients, visible, names, variables))
 
     @classmethod
     def from_constraint(
@@ -276,6 +239,7 @@ class Target(Displayed):
         visible: int | None = None,
         *,
         names: Names = None,
+        variables: Declared = None,
     ) -> Target:
         """Allow the states where a polynomial, given as in `from_polynomial`, is <=, >=, ==, !=, < or > a bound.
 
@@ -286,17 +250,13 @@ class Target(Displayed):
         >>> hardplus.Target.from_constraint({"tent": 3, "stove": 2, "map": 1}, "<=", 4).description
         'constraint, 3 variables (tent, stove, map), a sum of 3 terms <= 4'
         """
-        check_choice(relation, "relation", RELATIONS)
-        draft = Draft(visible, names)
-        left = _summands(coefficients, draft.variables, as_meant)
-        statement = f"a sum of {counted(len(left), 'term')} {relation} {bound}"
-        draft.name_next(label=statement)
-        draft.require([*left, ((), -as_meant(bound, "the bound"))], relation)
-        return cls._of(draft, f"constraint, {draft.variables}, {statement}")
+        return cls._of(*builders.constraint(coefficients, relation, bound, visible, names, variables))
 
     @classmethod
-    def from_rows(cls, rows: ArrayLike, log_weights: ArrayLike | None = None, *, names: Names = None) -> Target:
-        """Take rows of bits or spins, shape (rows, n), and forbid every other state.
+    def from_rows(
+        cls, rows: ArrayLike, log_weights: ArrayLike | None = None, *, names: Names = None, variables: Declared = None
+    ) -> Target:
+        """Take rows of bits, of spins, or of the values of `variables`, shape (rows, n), and forbid every other state.
 
         f is the log of each row's relative frequency, or else `log_weights`, shape (rows,).
 
@@ -304,18 +264,7 @@ class Target(Displayed):
         >>> hardplus.Target.from_rows([[0, 1], [1, 1]], [0.0, 2.5]).description
         'rows with log-weights, 2 variables, 2 rows (2 distinct, other states forbidden)'
         """
-        bits = as_rows(rows)
-        distinct, draft = DistinctRows(bits), Draft(bits.shape[1], names)
-        if log_weights is None:
-            distinct.add_frequencies(draft)
-            return cls._of(draft, f"sample, {draft.variables}, {distinct}; f = ln of each row's relative frequency")
-        values = as_floats(log_weights, "log_weights", allow_forbidden=True)
-        if values.shape != (len(bits),):
-            raise InputError(f"log_weights has shape {values.shape}, but there are {len(bits)} rows")
-        for first, second in distinct.disagreements(values.tolist()):
-            raise InputError(f"rows {first + 1} and {second + 1} are the same state, with different log-weights")
-        distinct.add_values(draft, values[distinct.firsts], 0.0)
-        return cls._of(draft, f"rows with log-weights, {draft.variables}, {distinct}")
+        return cls._of(*builders.rows(rows, log_weights, names, variables))
 
     @classmethod
     def from_cubes(cls, on: Iterable[str], free: Iterable[str] = (), *, names: Names = None) -> Target:
@@ -325,16 +274,7 @@ class Target(Displayed):
         >>> hardplus.Target.from_cubes(["1-0", "011"], free=["111"]).description
         'Boolean function, 3 variables, 2 cubes on and 1 free'
         """
-        if isinstance(on, str) or isinstance(free, str):
-            raise InputError("expected a list of cubes such as ['1-0', '011']")
-        ons, frees = list(on), list(free)
-        for pattern in (patterns := ons + frees):
-            if not isinstance(pattern, str) or set(pattern) - set("01-") or len(pattern) != len(patterns[0]):
-                raise InputError(f"cubes are strings of 0, 1 and -, all of one length, but one is {pattern!r}")
-        draft = Draft(len(patterns[0]) if patterns else None, names)
-        Cover([("free", list(map(pattern_cube, frees))), ("on", list(map(pattern_cube, ons)))], "off").add_to(draft)
-        contents = f"{counted(len(ons), 'cube')} on and {len(frees)} free"
-        return cls._of(draft, f"Boolean function, {draft.variables}, {contents}")
+        return cls._of(*builders.cubes(on, free, names))
 
     @classmethod
     def from_model(cls, model: RBM, *, by_sign: bool = False) -> Target:
@@ -353,16 +293,17 @@ class Target(Displayed):
         )
 
     @classmethod
-    def from_expression(cls, text: str, *, names: Names = None) -> Target:
-        """Take Python syntax over named bits. A number is a log-weight and a truth value a constraint.
+    def from_expression(cls, text: str, *, names: Names = None, variables: Declared = None) -> Target:
+        """Take Python syntax over named variables. A number is a log-weight and a truth value a constraint.
 
-        Semicolons join several. Nothing is executed.
+        Semicolons join several. Nothing is executed. `x in range(2, 10)` and `c in ('red', 'green')` declare variables
+        that are no bits.
 
         >>> import hardplus
         >>> hardplus.Target.from_expression("2*a*b - c; a + b + c <= 2").description
         'expression, 3 variables (a, b, c), 1 constraint and a log-weight f, so higher is likelier'
         """
-        outline = Outline(None, names)
+        outline = builders.declaring(None, names, variables)
         meaning = add_expression(outline, text)
         return cls._of(outline, f"expression, {outline.variables}, {meaning}")
 
@@ -379,35 +320,3 @@ class Target(Displayed):
         if not all(isinstance(part, Target) and part._graph.free is None for part in parts):
             raise InputError("only Targets can be combined, and only those without don't-cares")
         return combined(parts, names)
-
-
-def _require_clauses(draft: Draft, falsified: list[list[int]], is_hard: list[bool]) -> None:
-    draft.forbid([])
-    for cube, counts in zip(falsified, is_hard, strict=True):
-        draft.name_next("clause")
-        draft.forbid([cube] * counts)
-
-
-def _summands(
-    coefficients: Coefficients, variables: Variables, read: Callable[[object, str], Exact]
-) -> list[tuple[list[int], Exact]]:
-    if not isinstance(coefficients, Mapping):
-        raise InputError(f"expected a mapping from products to coefficients, not {type(coefficients).__name__}")
-    return [
-        (variables.literals([key] if isinstance(key, str | int | np.integer) else key), read(value, "a coefficient"))
-        for key, value in coefficients.items()
-    ]
-
-
-def _as_value(result: object, state: tuple[int, ...]) -> Value | float:
-    """Return the log-weight that a user's function means by its result."""
-    if isinstance(result, float) and math.isfinite(result):
-        return result
-    if type(result) in _TRUTHS:
-        return 0 if result else None
-    if result is None or (isinstance(result, float | np.floating | Decimal) and result == -np.inf):
-        return None
-    try:
-        return as_exact(result, "its value")
-    except InputError as error:
-        raise InputError(f"f at {state}: {error.cause}") from error

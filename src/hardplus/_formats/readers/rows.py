@@ -10,14 +10,15 @@ from hardplus._core.errors import InputError
 from hardplus._formats.numerals import ambiguous, decimal_mark, read_ratio
 from hardplus._formats.readers.table import Options
 from hardplus._formats.sheets.headings import heading_key
+from hardplus._formats.sheets.records import Records, read_records
 from hardplus._formats.sheets.sheet import Sheet
 from hardplus._formats.source import Source, read_npy
 from hardplus._support.names import distinct_names
 from hardplus._support.wording import counted, quoted
 from hardplus._targets.cases import DistinctRows
-from hardplus._targets.draft import Draft
 from hardplus._targets.numbers import Exact, Value, logarithms
 from hardplus._targets.objective import Objective
+from hardplus._targets.outline import Outline
 from hardplus._targets.target import Target
 
 _INFINITY = re.compile(r"([+-]?)(?:inf|infinity|∞)", re.IGNORECASE)
@@ -35,6 +36,30 @@ def array_target(array: NDArray[Any]) -> Target:
 
 
 def read_sheet(source: Source, options: Options) -> Target:
+    try:
+        records = _read_bits(source)
+    except InputError:
+        if (others := read_records(source)) is None:
+            raise
+        records = others
+    labels, kind, cells, width = records.labels, records.kind, records.cells, records.indices.shape[1]
+    rows = DistinctRows(records.indices)
+    outline = Outline(width, distinct_names(labels) if len(labels) == width and any(labels) else None)
+    for number, values in enumerate(records.domains, start=1):
+        outline.declare(number, values)
+    outline.warnings += records.warnings
+    if kind == "sample":
+        rows.add_frequencies(outline)
+        meaning = "f = ln of each row's relative frequency"
+    else:
+        mark = _decimal_mark(cells, kind, records.separator)
+        meaning = _add_values(outline, rows, cells, [_value(*cell, kind, mark) for cell in cells], kind, options.beta)
+    description = f"{'sample' if kind == 'sample' else 'table'}, {outline.variables}, {rows}; {meaning}"
+    description += f"; {counted(records.titles, 'title line')} skipped" if records.titles else ""
+    return Target._of(outline, description, options.encoding)
+
+
+def _read_bits(source: Source) -> Records:
     sheet = Sheet(source)
     value_column = next(iter(sheet.value_columns()), None)
     if len(sheet.value_columns()) > 1:
@@ -43,38 +68,29 @@ def read_sheet(source: Source, options: Options) -> Target:
     kind = "sample" if value_column is None else heading_key(sheet.labels[value_column])
     columns = [column for column in sheet.columns if column != value_column]
     bits, cells = sheet.read(columns, value_column)
-
-    rows, labels = DistinctRows(bits), [sheet.labels[column] for column in columns]
-    draft = Draft(bits.shape[1], distinct_names(labels) if len(labels) == bits.shape[1] and any(labels) else None)
-    draft.objective = Objective(kind, options.beta) if kind == "energy" else None
-    draft.warnings += sheet.warnings
-    if value_column is None:
-        rows.add_frequencies(draft)
-        meaning = "f = ln of each row's relative frequency"
-    else:
-        mark = _decimal_mark(cells, kind, sheet.first.separator)
-        meaning = _add_values(draft, rows, cells, [_value(*cell, kind, mark) for cell in cells], kind)
-    description = f"{'sample' if value_column is None else 'table'}, {draft.variables}, {rows}; {meaning}"
-    description += f"; {counted(sheet.titles, 'title line')} skipped" if sheet.titles else ""
-    return Target._of(draft, description)
+    labels = [sheet.labels[column] for column in columns]
+    return Records(labels, [], bits, kind, cells, sheet.first.separator, sheet.titles, sheet.warnings)
 
 
-def _add_values(draft: Draft, rows: DistinctRows, cells: _Cells, values: list[Value], kind: str) -> str:
+def _add_values(
+    outline: Outline, rows: DistinctRows, cells: _Cells, values: list[Value], kind: str, beta: float
+) -> str:
     """Add the rows with their values, and say what those mean."""
     if kind in ("log_weight", "energy"):
         for first, second in rows.disagreements(values):
             raise InputError(f"line {cells[first][0]} gives the same state another {kind}", line=cells[second][0])
-        rows.add_exact(draft, [values[row] for row in rows.firsts], draft.objective)
-        return str(draft.objective or "f = log_weight, so higher is likelier")
+        energy = Objective(kind, beta) if kind == "energy" else None
+        rows.add_exact(outline, [values[row] for row in rows.firsts], energy)
+        return str(energy or "f = log_weight, so higher is likelier")
     totals: list[Exact] = [0] * len(rows.firsts)
     for row, (group, value) in enumerate(zip(rows.groups.tolist(), values, strict=True)):
         if kind == "probability" and (first := rows.firsts[group]) != row:
             cause = f"line {cells[first][0]} has the same state; to add the two, head the column 'weight'"
             raise InputError(cause, line=cells[row][0])
         totals[group] += value or 0
-    rows.add_values(draft, *logarithms(totals))
+    rows.add_values(outline, *logarithms(totals))
     if kind == "count" and all(isinstance(total, int) and total < 1 << 53 for total in totals):
-        draft.sample_size = int(sum(totals))
+        outline.sample_size = int(sum(totals))
     return f"f = ln {kind}" + ", added up over equal rows" * (len(totals) < len(values))
 
 
