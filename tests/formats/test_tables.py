@@ -162,7 +162,7 @@ def test_an_array_of_bits_is_a_sample_unless_it_is_shaped_like_a_table(tmp_path,
     [
         ("0,1,0\n0,2,1\n", 2, "column 2 holds '2'"),
         ("3,4,5\n0,1,1\n", 1, "'3'"),
-        ("a,b\n0,1\n1,0\n2,1\n", 4, "'2'"),
+        ("a,b\n0,1\n1,0\nl,1\n", 4, "'l'"),
         ("o,0\n1,1\n", 1, "'o,0'"),
         ("x,y,1\n1,1,0\n", 1, "header or a row"),
         ("o,o,o\n1,1,0\n", 1, "header or a row"),

@@ -9,6 +9,7 @@ import dimod
 import numpy as np
 import pytest
 
+import hardplus
 from hardplus import InputError, Target, load_target
 from hardplus._core.arrays import numbered_states
 
@@ -197,3 +198,133 @@ def test_parts_are_combined_in_one_encoding():
     for other in "x in range(4)", "x + b":
         with pytest.raises(InputError, match=r"x has the values .* in one target"):
             Target.combine([first, Target.from_expression(other)])
+
+
+COLOURS = ["red", "green", "blue"]
+
+
+@pytest.mark.parametrize("encoding", [*ENCODINGS, "auto"])
+def test_the_builders_take_integers_and_categories(encoding):
+    variables = {"x": [4, -1, 2, 0], "c": COLOURS}
+    domains, table = variables | {"b": (0, 1)}, np.arange(12.0).reshape(4, 3) % 5
+    table[1, 2] = -np.inf
+
+    def entry(x, c):
+        return None if (x, c) == (-1, "blue") else table[variables["x"].index(x), COLOURS.index(c)]
+
+    def check(target, function, own=domains):
+        assert_means(load_target(target, encoding=encoding), own, lambda case: function(*case.values()))
+
+    check(Target.from_table(table, variables=variables), entry, variables)
+    check(Target.from_function(lambda row: entry(*row), variables=variables), entry, variables)
+    products = {("x", "x"): 0.5, ("x", "~c=red", "b"): -1, "c=blue": 3, ("x=2", "~b"): 1}
+
+    def total(x, c, b):
+        return x * x / 2 - x * (c != "red") * b + 3 * (c == "blue") + (x == 2) * (1 - b)
+
+    check(Target.from_polynomial(products, variables=variables), total)
+    check(Target.from_constraint(products, "<", 3, variables=variables), lambda *row: 0 if total(*row) < 3 else None)
+    clauses = Target.from_clauses(
+        [["c=red", "~x=4", "b"], ["c=red", "c=blue"]], weights=[np.inf, 2], variables=variables
+    )
+    check(clauses, lambda x, c, b: None if c != "red" and x == 4 and not b else -2 * (c == "green"))
+    sample, shares = [(4, "red"), (0, "blue"), (4, "red")], {(4, "red"): math.log(2 / 3), (0, "blue"): math.log(1 / 3)}
+    check(Target.from_rows(sample, variables=variables), lambda *row: shares.get(row), variables)
+
+
+@pytest.mark.parametrize(
+    ("build", "cause"),
+    [
+        (lambda v: Target.from_table(np.zeros((2, 3)), variables=v), r"has shape \(3, 3\)"),
+        (lambda v: Target.from_polynomial({"c": 1}, variables=v), "c is a category"),
+        (lambda v: Target.from_polynomial({"c=pink": 1}, variables=v), "its values are red, green, blue"),
+        (lambda v: Target.from_clauses([["x"]], variables=v), "x is no bit"),
+        (lambda v: Target.from_rows([(3, "red")], variables=v), "its values are 0 to 2"),
+        (lambda v: Target.from_function(sum, variables={"x": range(10**9)}), "limit"),
+        (lambda v: Target.from_expression("a", variables={"x": "abc"}), "range or a list"),
+        (lambda v: Target.from_expression("a", variables=["x"]), "must map names"),
+    ],
+)
+def test_a_builder_names_what_is_wrong(build, cause):
+    with pytest.raises(InputError, match=cause):
+        build({"x": range(3), "c": COLOURS})
+
+
+@pytest.mark.parametrize("encoding", [*ENCODINGS, "auto"])
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_table_s_columns_may_be_integers_and_categories(write, separator, encoding):
+    text = "Plants\n\ncolour,size,wet,count\ndark red,-1,yes,2\nnone,2,no,5\n\ndark red,-1,yes,1\nblue,0,no,4\n"
+    target = load_target(write(text.replace(",", separator), "a.csv"), encoding=encoding)
+    counts = {("dark red", -1, 1): 3, ("none", 2, 0): 5, ("blue", 0, 0): 4}
+    domains = {"colour": ["blue", "dark red", "none"], "size": range(-1, 3), "wet": (0, 1)}
+    assert_means(target, domains, lambda case: math.log(n) if (n := counts.get(tuple(case.values()))) else None)
+    assert not target.warnings
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("c,n\nred,3\nNA,4\n", "line 3: a value of c is missing"),
+        ("c,n\nred,3\nblue\nred,5\n", "line 3: a value of n is missing"),
+        ("c,p\nred,0.25\nblue,0.75\n", "line 2: p holds '0.25', which is no whole number; a column of values"),
+        ("c,n\nred,3\nblue,four\nred,5\n", "line 3: n holds 'four'"),
+        ("c,n\nred,3\nblue,4,7\nred,5\n", "line 3: expected 2 columns"),
+        ("red,big\nblue,small\nred,small\n", "has the table no header"),
+    ],
+)
+def test_a_bad_table_of_values_names_its_line(write, text, cause):
+    with pytest.raises(InputError, match=cause):
+        load_target(write(text, "a.csv"))
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [("a,b\n0,1\n1,0\n2,1\n", "only since line 4 has 2"), ("a,n\n0,7\n1,3\n", "'count'"), ("c\nRed\nred\n", "case")],
+)
+def test_a_doubtful_column_draws_a_warning(write, text, doubt):
+    assert doubt in " ".join(load_target(write(text, "a.csv")).warnings)
+
+
+PLAN = "x in range(1, 6); c in ('red', 'green', 'blue'); c == 'red' or x >= 3; x / 2 - (c == 'blue')"
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_model_is_checked_in_its_own_encoding_and_no_other(encoding):
+    target = Target.from_expression(PLAN)
+    model = hardplus.compile(target, encoding=encoding).model
+    z = sum(math.exp(x / 2 - (c == "blue")) for x in range(1, 6) for c in COLOURS if c == "red" or x >= 3)
+    assert hardplus.log_z(model).value == pytest.approx(math.log(z), abs=2e-3)
+    bare = hardplus.RBM(model.weights, model.visible_bias, model.hidden_bias, model.offset, names=model.names)
+    for each in model, bare:
+        assert hardplus.verify(each, target).verdict == "proved"
+        for other in set(ENCODINGS) - {encoding}:
+            with pytest.raises(InputError, match=f"the model encodes it as {encoding}"):
+                hardplus.verify(each, target, encoding=other)
+        for old, new in ("1, 6", "2, 7"), ("'green'", "'pink'"), ("1, 6", "1, 5"):
+            with pytest.raises(InputError):
+                hardplus.verify(each, Target.from_expression(PLAN.replace(old, new)))
+    with pytest.raises(InputError, match="variable k differs"):
+        hardplus.verify(model, Target.from_expression(f"{PLAN}; k in (7,)"))
+    with pytest.raises(InputError, match="differs"):
+        hardplus.verify(model, Target.from_table(np.zeros(1 << model.visible)))
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_model_that_allows_an_invalid_code_is_not_proved(encoding):
+    target = load_target(Target.from_expression("x in range(5)"), encoding=encoding)
+    flat = hardplus.RBM(np.zeros((target.visible, 0)), np.zeros(target.visible), [], names=target.names)
+    assert hardplus.verify(flat, target).verdict == "refuted"
+    assert hardplus.verify(flat, target, margin=1).verdict == "refuted"
+
+
+def test_a_counterexample_is_in_the_user_s_variables(cli):
+    assert cli("compile", "-e", PLAN, "--encoding", "one-hot", "--evidence", "x=4", "-o", "m").code == 0
+    changed = "-e", f"{PLAN} + (c == 'green')", "--evidence", "x=4"
+    assert cli("verify", "m", *changed, "--json").json["values"] == {"x": 4, "c": "green"}
+    assert "x=4, c=green" in cli("verify", "m", *changed).out
+    assert cli("verify", "m", "--json").json["values"] is None
+
+
+def test_a_word_may_hold_another_separator_and_a_number_an_exponent(write):
+    target = load_target(write("c,n\nx;y,3.000e+00\nz,2\nz,2.0\n", "a.csv"))
+    assert [list(each.values) for each in target.variables] == [["x;y", "z"], [2, 3]]

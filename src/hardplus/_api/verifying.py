@@ -108,7 +108,8 @@ class Question:
             doubts += [f"the model carries no claim, so {claim} was checked"] * (not is_stated and own is None)
         elif not is_stated and own not in (None, claim):
             doubts.append(f"with a TARGET the claim is {claim} unless you state one, but this model was made for {own}")
-        matched = as_target(target, by_sign=claim.kind == "margin", **options)._in_order_of(reading.model.names)
+        known = None if reading.model.target is None else reading.model.target._codebook
+        matched = as_target(target, by_sign=claim.kind == "margin", **options)._in_order_of(reading.model.names, known)
         statement = Statement(reading.model, matched._graph, claim, reading.error)
         warnings = tuple(dict.fromkeys([*reading.warnings, *matched.warnings]))
         return cls(statement, matched, warnings, tuple(doubts))
@@ -129,4 +130,8 @@ class Question:
         with threadpool_limits(1):
             verdict = decide(self.statement, lambda: self.witness, progress)
         claim, warnings = self.statement.claim, self.warnings + self.doubts * (verdict.verdict != "proved")
-        return Verification(**vars(verdict), warnings=warnings, target=self.target.description, claim=str(claim))
+        state = verdict.counterexample
+        values = None if state is None else self.target._codebook.values_at(state)
+        return Verification(
+            **vars(verdict), values=values, warnings=warnings, target=self.target.description, claim=str(claim)
+        )

@@ -11,7 +11,7 @@ from hardplus._cli.options import claim_options, json_option
 from hardplus._cli.output import EXIT_CODES, print_result, proof_rows
 from hardplus._cli.targets import TARGET_HELP, takes_target
 from hardplus._cli.terminal import progress_bar
-from hardplus._support.wording import shortened
+from hardplus._support.wording import as_pairs, shortened
 
 
 @click.command("verify", epilog=TARGET_HELP)
@@ -35,8 +35,9 @@ def verify_command(model: str, target: "str | hardplus.Target | None", as_json: 
         result = hardplus.verify(model, target, progress=progress, **options)
     state = None if result.counterexample is None else "".join(map(str, result.counterexample))
     grounds = {"by" if result.verdict == "proved" else "because": result.reason, "counterexample": state}
+    grounds["values"] = as_pairs(result.values)
     print_result(
-        as_json, asdict(result), _verdict_rows(result) | grounds | _question_rows(result, is_carried=target is None)
+        as_json, _fields(result), _verdict_rows(result) | grounds | _question_rows(result, is_carried=target is None)
     )
     return EXIT_CODES[result.verdict]
 
@@ -78,11 +79,15 @@ def report_command(
     with progress_bar("Reporting") as progress:
         result = hardplus.report(model, target, output=output, progress=progress, **options)
     checked = result.verification
-    fields = {"verdict": None} if checked is None else {**asdict(checked), "lower_bound": result.lower_bound}
+    fields = {"verdict": None} if checked is None else {**_fields(checked), "lower_bound": result.lower_bound}
     summary: dict[str, object] = {"verdict": "none, as there is no target"}
     if checked is not None:
         summary = _verdict_rows(checked) | _question_rows(checked, is_carried=target is None)
     print_result(as_json, {**fields, "path": output, "warnings": result.warnings}, {**summary, "written to": output})
+
+
+def _fields(result: "hardplus.Verification") -> dict[str, Any]:
+    return asdict(result) | {"values": result.values and {str(label): each for label, each in result.values.items()}}
 
 
 def _verdict_rows(result: "hardplus.Verification") -> dict[str, object]:

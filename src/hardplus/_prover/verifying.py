@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Any
 
 from hardplus._checker.bounds import InvalidStepError, Proof, check_operands
 from hardplus._checker.enumeration import BLOCK_STATES, AllStates
@@ -42,11 +43,13 @@ class Verification(Verdict, Displayed):
         warnings: where the model or the target may not have been read, or matched with the other, as it was meant.
         target: the description of the target that was checked.
         claim: the claim that was checked, such as "eps = 0.001".
+        values: the counterexample in the source's variables, with None for one whose bits are no valid code.
     """
 
     warnings: tuple[str, ...] = ()
     target: str | None = None
     claim: str | None = None
+    values: dict[Any, Any] | None = field(default=None, hash=False)
 
 
 def by_certificate(statement: Statement, witness: Bits | None = None) -> Verdict:

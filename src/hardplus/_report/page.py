@@ -21,7 +21,7 @@ from hardplus._report import plots
 from hardplus._report.findings import CHAINS, Comparison, Mixing, Sizes, measure_mixing
 from hardplus._report.weights import draw_weights, weights_caption, weights_height
 from hardplus._support.display import Content, Markup, table, tag
-from hardplus._support.wording import counted, listed, shortened
+from hardplus._support.wording import as_pairs, counted, listed, shortened
 from hardplus._targets.target import Target
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -116,6 +116,8 @@ def _verdict(model: RBM, checked: Checked | None, warnings: tuple[str, ...]) -> 
         ]
         if (state := checked.verification.counterexample) and len(state) <= _MOST_BITS_SHOWN:
             rows.append(["Counterexample", tag("code", "".join(map(str, state)))])
+        if pairs := as_pairs(checked.verification.values):
+            rows.append(["Its values", tag("code", pairs)])
     rows += [["Warning", warning] for warning in warnings]
     rows += [["Visible units", listed(model.names) or "none"], ["Activation", model.activation]]
     return tag("section", tag("h2", heading), tag("p", words), table(rows), id="verdict", class_=_TONES[heading])

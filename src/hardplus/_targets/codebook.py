@@ -116,7 +116,7 @@ class Codebook:
 
     def values_at(self, state: Bits | Sequence[int], *, by_name: bool = False) -> dict[Any, Any]:
         """Return each variable's value in one state, or None for an invalid code. JSON needs them by name."""
-        values, _ = self.decode(np.array([state], dtype=np.uint8))
+        values, _ = self.decode(np.array([state[: self.visible]], dtype=np.uint8))
         return dict(zip(self.names if by_name else self.labels, values[0].tolist(), strict=True))
 
     def fixed_bits(self, given: Given, option: str = "given") -> dict[int, int]:

@@ -31,10 +31,10 @@ class Row(NamedTuple):
     is_quoted: bool = False
 
 
-def split_row(number: int, line: str, expected: str | None = None) -> Row:
+def split_row(number: int, line: str, expected: str | None = None, *, only: str | None = None) -> Row:
     """Return the cells of a line, less empty ones at its end. A line that only decorates has none.
 
-    `expected` is the separator of the header above, if that is known.
+    `expected` is the separator of the header above, if that is known. `only` rules out every other.
     """
     # Not any #, since a spreadsheet writes a failed cell as #N/A.
     is_comment = line[0] == "#" and not re.match(r"#[A-Z][A-Z/0]+[!?]?(?:$|[\s,;|])|#[,;\t]", line)
@@ -48,6 +48,7 @@ def split_row(number: int, line: str, expected: str | None = None) -> Row:
     separator = next((mark for mark in ";\t|," if mark in unquoted), " ")
     if separator != expected and separator in ",\t" and " " in text and _begins_with_spaced_bit(text):
         separator = " "
+    separator = only or separator
     if '"' not in text:
         cells = text.split(None if separator == " " else separator)
     else:

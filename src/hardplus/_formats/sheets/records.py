@@ -3,20 +3,22 @@
 import re
 import unicodedata
 from collections import Counter
+from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hardplus._core.arrays import Bits, Ints
 from hardplus._core.errors import InputError
-from hardplus._formats.sheets.cells import NO_BIT, ONE, Row, bit_code, is_bit_string, is_value
+from hardplus._formats.sheets.cells import NO_BIT, ONE, Row, bit_code, is_bit_string, is_value, split_row
 from hardplus._formats.sheets.headings import VALUE_COLUMNS, heading_key, is_index, is_note, split_rows
 from hardplus._formats.source import Source
 from hardplus._support.wording import counted, quoted
 
-# Spreadsheets and pandas may write 3 as 3.0. A leading zero marks a string of bits, and 1.000 may be a thousand.
-_WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0{1,2})?")
-_MISSING = ("", "na", "n/a", "nan", "null", "?", "-")
+# 3 may be written 3.0 or 3.000e+00. But a leading zero marks a string of bits, and 1.000 may be a thousand.
+_WHOLE = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]{0,17})(?:[.,]0{1,2})?|[0-9](?:[.,][0-9]{1,20})?[eE]\+?[01]?[0-9])")
+_MISSING = ("", "na", "n/a", "nan", "null", "?")
 # An integer keeps the whole range between its ends, unless fewer than one in so many of those values occur.
 _SPARSE = 4
 
@@ -56,10 +58,9 @@ def read_records(source: Source) -> Records | None:
     lines, warnings = [row.line for row in rows], list[str]()
     values = [_column_values(labels[place], columns[place], lines, warnings) for place in places]
     domains = list(map(_domain, values))
-    if not valued and places[-1] == len(labels) - 1 and domains[-1] != range(2) and isinstance(values[-1][0], int):
-        warnings += [f"{labels[-1]} was read as a variable. If it counts the rows, head it 'count'"] * (
-            all(domain == range(2) for domain in domains[:-1]) and len(domains) > 1
-        )
+    *others, last = domains
+    if not valued and others and set(map(tuple, others)) == {(0, 1)} and isinstance(last[0], int) and last[0] > 0:
+        warnings.append(f"{labels[places[-1]]} was read as a variable. If it counts the rows, head it 'count'")
     known = [{value: domain.index(value) for value in set(own)} for own, domain in zip(values, domains, strict=True)]
     indices = np.column_stack([[index[value] for value in own] for own, index in zip(values, known, strict=True)])
     kind = heading_key(labels[valued[0]]) if valued else "sample"
@@ -75,20 +76,21 @@ def _header_and_rows(source: Source) -> tuple[int, Row, list[Row]] | None:
     if len(rows) < 2:
         return None
     [((separator, width), _)] = Counter((row.separator, len(row.cells)) for row in rows[1:]).most_common(1)
-    # Prose, too, is words between spaces.
-    if separator == " " and source.suffix not in (".csv", ".tsv") and not all(map(is_value, rows[-1].cells)):
-        return None
     wide = [place for place, row in enumerate(rows) if row.separator == separator and len(row.cells) >= width]
-    headers = [place for place in wide[:2] if _may_be_header(rows[place])]
     # A title may have as many commas as the header, which then shows by a heading such as "count".
-    first = max(
-        headers, key=lambda place: any(heading_key(cell) in VALUE_COLUMNS for cell in rows[place].cells), default=None
-    )
-    if first is None or (wide[0] < first and not any(heading_key(cell) in VALUE_COLUMNS for cell in rows[first].cells)):
+    sure = [place for place in wide[:2] if any(heading_key(cell) in VALUE_COLUMNS for cell in rows[place].cells)]
+    if not _may_be_header(rows[first := (sure or wide)[0]]):
         return None
-    # Files that were joined repeat their header.
-    below = [row for row in rows[first + 1 :] if row.cells != rows[first].cells]
-    return (first, rows[first], below) if below else None
+    # Files that were joined repeat their header. A word may hold what would separate cells in another file.
+    below, texts = [row for row in rows[first + 1 :] if row.cells != rows[first].cells], dict(source.lines())
+    below = [
+        row if row.separator == separator else split_row(row.line, texts[row.line], only=separator) for row in below
+    ]
+    # Prose, too, is words between spaces, so a file of another name has to look the part.
+    is_regular = all(
+        len(row.cells) == width > 1 and (separator != " " or all(map(is_value, row.cells))) for row in below
+    )
+    return (first, rows[first], below) if below and (is_regular or source.suffix in (".csv", ".tsv")) else None
 
 
 def _may_be_header(row: Row) -> bool:
@@ -99,9 +101,9 @@ def _may_be_header(row: Row) -> bool:
 def _is_no_bit_column(cells: list[str]) -> bool:
     """Whether a column holds whole numbers, or mostly words. One odd cell among bits is damage."""
     others = [cell for cell in cells if bit_code(cell) == NO_BIT]
-    if others and all(map(_WHOLE.fullmatch, cells)):
+    if others and None not in map(_whole, cells):
         return not all(map(is_bit_string, others))
-    words = sum(not is_value(cell) for cell in others)
+    words = sum(bool(cell) and not is_value(cell) for cell in others)
     has_digits = any(cell[:1].isdigit() and bit_code(cell) != NO_BIT for cell in cells)
     return 2 * words > len(cells) or (words > 0 and not has_digits) or {"0", "-1"} <= set(cells)
 
@@ -119,8 +121,13 @@ def _column_values(label: str, cells: list[str], lines: list[int], warnings: lis
     codes = {cell: bit_code(cell) for cell in distinct}
     if NO_BIT not in codes.values() and len(set(codes.values()) - {ONE}) < 2:
         return [int(codes[cell] == ONE) for cell in cells]
-    wholes = {cell: int(match[1]) for cell in distinct if (match := _WHOLE.fullmatch(cell))}
+    wholes = {cell: whole for cell in distinct if (whole := _whole(cell)) is not None}
     if len(wholes) == len(distinct):
+        if len(odd_rows := [row for row, cell in enumerate(cells) if wholes[cell] not in (0, 1)]) == 1:
+            [row] = odd_rows
+            warnings.append(
+                f"{label} was read as an integer and not a bit, only since line {lines[row]} has {cells[row]}"
+            )
         return [wholes[cell] for cell in cells]
     is_word = {cell: not is_value(cell) or cell.isalpha() for cell in distinct}
     if 2 * sum(map(is_word.__getitem__, cells)) <= len(cells):
@@ -129,9 +136,17 @@ def _column_values(label: str, cells: list[str], lines: list[int], warnings: lis
         cause = f"{label} holds {quoted(odd)}, which is no whole number" + advice * (not is_word[odd])
         raise InputError(cause, line=lines[cells.index(odd)])
     words = {cell: unicodedata.normalize("NFC", cell) for cell in distinct}
-    if len({word.casefold() for word in words.values()}) < len(set(words.values())):
-        warnings.append(f"some values of {label} differ only in letter case, and were kept apart")
+    if len({unicodedata.normalize("NFKC", word).casefold().rstrip(".") for word in words.values()}) < len(
+        set(words.values())
+    ):
+        warnings.append(f"some values of {label} differ only in letter case or the like, and were kept apart")
     return [words[cell] for cell in cells]
+
+
+@lru_cache(maxsize=1024)
+def _whole(cell: str) -> int | None:
+    number = Fraction(cell.replace(",", ".")) if _WHOLE.fullmatch(cell) else None
+    return number.numerator if number is not None and number.denominator == 1 else None
 
 
 def _domain(values: list[Any]) -> range | list[Any]:
