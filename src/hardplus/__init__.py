@@ -29,7 +29,6 @@ _HOMES = {
     "_bounds.table": ("Bound",),
     "_prover.verifying": ("Verification",),
     "_core.errors": ("ConventionWarning", "HardplusError", "InputError", "LimitError", "PrecisionError"),
-    "_core.variables": ("Variable",),
     "_model": ("RBM",),
     "_targets.target": ("Target",),
     "_formats.models": ("Export", "load", "save"),
@@ -58,7 +57,6 @@ __all__ = [
     "Score",
     "Solution",
     "Target",
-    "Variable",
     "Verification",
     "bound",
     "compile",
@@ -104,7 +102,6 @@ if TYPE_CHECKING:
     from hardplus._api.verifying import verify
     from hardplus._bounds.table import Bound
     from hardplus._core.errors import ConventionWarning, HardplusError, InputError, LimitError, PrecisionError
-    from hardplus._core.variables import Variable
     from hardplus._exact.results import LogZ, Marginals, Mode, Score
     from hardplus._formats.models import Export, load, save
     from hardplus._formats.targets import load_target
