@@ -52,7 +52,10 @@ class _Row(NamedTuple):
     tree_work: float = 0
 
 
-_SUM = "a sum of cubes, each of which may take a unit for every literal"
+_SUM = (
+    "a sum of clauses or products, each of which may take a unit for every literal. "
+    "Cut the wide ones into short ones, with a new variable for each cut"
+)
 CONSTRUCTIONS: dict[type[Term], _Row] = {
     Polynomial: _Row([_polynomial_constructions], _SUM),
     Clauses: _Row([_clause_constructions], _SUM),

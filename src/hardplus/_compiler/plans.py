@@ -129,8 +129,8 @@ _RESTATING_PLANNERS = (_by_carries,)
 
 def _too_costly(works: dict[Term, float]) -> LimitError:
     work, term = sum(works.values()), max(works, key=works.__getitem__)
-    size = f"about {work:.2g}" if math.isfinite(work) else "more"
+    size = f"about {work / MAX_WORK:.3g} times" if math.isfinite(work) else "far beyond"
     return LimitError(
-        f"not found: the cheapest construction known for this target would handle {size} literals, and the limit is "
-        f"{MAX_WORK:.3g}. Its costliest part, on {len(term.scope)} variables, is {CONSTRUCTIONS[type(term)].why_costly}"
+        f"not found: the cheapest construction known for this target is {size} the largest that is built. "
+        f"Its costliest part, on {len(term.scope)} variables, is {CONSTRUCTIONS[type(term)].why_costly}"
     )
