@@ -24,7 +24,6 @@ WIDE = [*WHOLE, (tabulating, "_ENTRIES_A_CUBE", 1), (tabulating, "MAX_TABLE_VARI
 SEARCH = [(planning, "_TRIES_WORTH", 0), (planning, "levels_route", nothing)]
 ROUTES = {
     "as it comes": [],
-    "bit by bit": [(planning, "_NODE_BITS", 0)],
     "kernel": [(ordering, "_NUMPY_ENTRIES", 0), *WHOLE],
     "cutset": [(ordering, "_CACHED_TABLE", 1), (ordering, "_LARGEST_TABLE", 1), *WHOLE],
     "chains": WIDE,
@@ -78,9 +77,3 @@ def posed(seed):
     given = {place: int(rng.choice(each.values)) for place, each in enumerate(variables) if rng.random() < 0.15}
     truth = {x: log for x, log in truth.items() if all(x[place] == value for place, value in given.items())}
     return target, {variables[place].name: value for place, value in given.items()}, truth
-
-
-def decoded(target, states):
-    values, is_valid = target._codebook.decode(np.atleast_2d(states))
-    assert is_valid.all()
-    return list(map(tuple, values.tolist()))

@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import os
+import time
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hardplus._api.arguments import name_of
-from hardplus._api.jobs import as_conditioned, as_job
+from hardplus._api.arguments import Encodings, Evidence, TargetLike, name_of
+from hardplus._api.jobs import Subject, as_job, as_subject, naming_the_cause
+from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
-from hardplus._exact.queries import exact_log_z, exact_marginals, exact_mode, exact_score
+from hardplus._exact.conditioning import check_rows
+from hardplus._exact.queries import Job, exact_log_z, exact_marginals, exact_mode, exact_score, score_by
 from hardplus._exact.results import LogZ, Marginals, Mode, Score
 from hardplus._formats.data import read_data
 from hardplus._formats.source import PathLike
-from hardplus._model import RBM
+from hardplus._source.evidence import weigh_evidence
+from hardplus._source.queries import Posed, target_log_z, target_marginals, target_mode, target_score
+from hardplus._source.tolerance import naming_a_tolerance, shortcut
+from hardplus._source.values import with_variables
 from hardplus._support.arguments import Seed, as_seed, as_states
 from hardplus._support.assignments import Given
 from hardplus._support.budget import Progress
 
 
 def log_z(
-    model: RBM | PathLike,
+    model: TargetLike,
     *,
     method: str = "auto",
     given: Given = None,
@@ -34,14 +40,21 @@ def log_z(
     time_limit: float | None = None,
     seed: Seed = None,
     progress: Progress | None = None,
+    tolerance: float | None = None,
+    format: str | None = None,
+    beta: float = 1.0,
+    pla_output: int | str | None = None,
+    evidence: Evidence = None,
+    encoding: Encodings = "auto",
 ) -> LogZ:
-    """Return ln Z of a softplus model. An exact value is within 1e-11 * max(10, |ln Z|).
+    """Return ln Z of a softplus model, or of a target. An exact value is within 1e-11 * max(10, |ln Z|).
 
     Args:
-        model: an `RBM` or a model file.
+        model: an `RBM` or a model file; or a target, in any form that `load_target` takes. A source that is both is a
+            model, unless it comes with an option of a target.
         method: "auto" takes the cheapest exact route; "enumerate", "eliminate" and "symmetric" insist on one;
-            "ais" estimates.
-        given: visible units to fix, by name: {"x1": 1} or "x1=1". Only the states that agree are summed.
+            "ais" estimates. A target takes "auto" or "eliminate".
+        given: variables or bits to fix, by name: {"x1": 1} or "x1=1". Only the states that agree are summed.
         threads: all cores by default; with `workers`, the threads of each. Any number gives the same bits.
         device: "cpu" or "cuda".
         workers: start a Dask cluster of this many processes on this machine.
@@ -51,9 +64,12 @@ def log_z(
             it starts; an hour by default. For "ais" it is the work to spend, in estimated seconds of one core; 100.
         seed: for "ais": a number, a NumPy generator, or by default fresh randomness.
         progress: called with the states done and the states in all.
+        tolerance: allow this much absolute error, of which the result's `error_bound` is a proof. A compiled model is
+            then answered through its target, where that is cheaper.
+        format, beta, pla_output, evidence, encoding: for a target, as in `load_target`.
 
     Raises:
-        InputError: bad input, or a model that is not softplus.
+        InputError: bad input, a model that is not softplus, or a target that allows no state.
         LimitError: the job is out of reach.
 
     Example:
@@ -62,19 +78,33 @@ def log_z(
         >>> result = hardplus.log_z(model)
         >>> round(result.log_z, 4), result.exact
         (2.3278, True)
+        >>> round(hardplus.log_z("exactly:2:5", given="x1=1").evidence_probability, 4)
+        0.4
     """
-    job = as_job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress)
-    conditioned, seed = as_conditioned(model, given), as_seed(seed)
-    if method != "ais":
-        return exact_log_z(conditioned, job)
-    # Imported late, since it starts numba.
-    from hardplus._sampling.ais import estimate_log_z
+    job = as_job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress, tolerance)
+    subject, seed = (
+        as_subject(model, given, format=format, beta=beta, pla_output=pla_output, evidence=evidence, encoding=encoding),
+        as_seed(seed),
+    )
+    posed, start = subject.posed, time.monotonic()
+    if isinstance(posed, Posed):
+        with naming_the_cause(subject, model):
+            result = target_log_z(posed, job)
+    elif method == "ais":
+        # Imported late, since it starts numba.
+        from hardplus._sampling.ais import estimate_log_z
 
-    return estimate_log_z(conditioned, job, seed)
+        result = estimate_log_z(posed, job, seed)
+    elif way := shortcut(posed, job, "log_z"):
+        result = way.log_z
+    else:
+        with naming_a_tolerance(posed, job, "log_z"):
+            result = exact_log_z(posed, job)
+    return _weighed(result, subject, job, start)
 
 
 def marginals(
-    model: RBM | PathLike,
+    model: TargetLike,
     *,
     method: str = "auto",
     given: Given = None,
@@ -85,8 +115,16 @@ def marginals(
     checkpoint: PathLike | None = None,
     time_limit: float | None = None,
     progress: Progress | None = None,
+    tolerance: float | None = None,
+    format: str | None = None,
+    beta: float = 1.0,
+    pla_output: int | str | None = None,
+    evidence: Evidence = None,
+    encoding: Encodings = "auto",
 ) -> Marginals:
-    """Return the exact marginals of both layers, within 1e-9. The arguments and errors are those of `log_z`.
+    """Return the exact marginals of both layers and of the source's variables, within 1e-9.
+
+    The arguments and errors are those of `log_z`.
 
     Example:
         >>> import hardplus
@@ -94,13 +132,33 @@ def marginals(
         >>> result = hardplus.marginals(model, given="x2=1")
         >>> result.names, result.visible.round(3).tolist()
         (('x1', 'x2'), [0.638, 1.0])
+        >>> round(hardplus.marginals("multiplier:2", given="product=6").variables["a"][3], 4)
+        0.5
     """
-    job = as_job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress)
-    return exact_marginals(as_conditioned(model, given), job)
+    job = as_job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress, tolerance)
+    subject = as_subject(
+        model, given, format=format, beta=beta, pla_output=pla_output, evidence=evidence, encoding=encoding
+    )
+    posed, start = subject.posed, time.monotonic()
+    if isinstance(posed, Posed):
+        with naming_the_cause(subject, model):
+            result = target_marginals(posed, job)
+    elif way := shortcut(posed, job, "marginals"):
+        result = way.marginals()
+    else:
+        with naming_a_tolerance(posed, job, "marginals"):
+            result = exact_marginals(posed, job)
+        result = with_variables(result, posed, subject.codebook, job, time.monotonic() - start)
+    if (reading := subject.reading) and reading.units:
+        ones, (off, on) = [*result.visible.tolist(), *result.hidden.tolist()], reading.values
+        result = replace(
+            result, variables={label: {off: 1 - ones[n], on: ones[n]} for label, n in reading.units.items()}
+        )
+    return replace(result, log_z=_weighed(result.log_z, subject, job, start))
 
 
 def mode(
-    model: RBM | PathLike,
+    model: TargetLike,
     *,
     method: str = "auto",
     given: Given = None,
@@ -111,6 +169,11 @@ def mode(
     checkpoint: PathLike | None = None,
     time_limit: float | None = None,
     progress: Progress | None = None,
+    format: str | None = None,
+    beta: float = 1.0,
+    pla_output: int | str | None = None,
+    evidence: Evidence = None,
+    encoding: Encodings = "auto",
 ) -> Mode:
     """Return the likeliest visible state, or one of them. The arguments and errors are those of `log_z`.
 
@@ -123,11 +186,26 @@ def mode(
         [1, 0]
     """
     job = as_job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress)
-    return exact_mode(as_conditioned(model, given), job)
+    subject = as_subject(
+        model,
+        given,
+        may_project=False,
+        format=format,
+        beta=beta,
+        pla_output=pla_output,
+        evidence=evidence,
+        encoding=encoding,
+    )
+    posed, start = subject.posed, time.monotonic()
+    with naming_the_cause(subject, model):
+        result = target_mode(posed, job) if isinstance(posed, Posed) else exact_mode(posed, job)
+    log_probability, warnings = weigh_evidence(posed, job, time.monotonic() - start, states=result.state[None])
+    values = subject.codebook.values_at(result.state[: subject.codebook.visible])
+    return replace(result, values=values, warnings=result.warnings + warnings, log_evidence_probability=log_probability)
 
 
 def score(
-    model: RBM | PathLike,
+    model: TargetLike,
     data: ArrayLike | PathLike,
     *,
     method: str = "auto",
@@ -140,6 +218,12 @@ def score(
     time_limit: float | None = None,
     seed: Seed = None,
     progress: Progress | None = None,
+    tolerance: float | None = None,
+    format: str | None = None,
+    beta: float = 1.0,
+    pla_output: int | str | None = None,
+    evidence: Evidence = None,
+    encoding: Encodings = "auto",
 ) -> Score:
     """Return the mean log-likelihood of data: bits of shape (rows, visible), or a file of them.
 
@@ -152,18 +236,46 @@ def score(
         >>> round(hardplus.score(model, [[1, 0], [1, 1]]).mean_log_likelihood, 4)
         -1.0746
     """
-    job = as_job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress)
-    conditioned, seed = as_conditioned(model, given), as_seed(seed)
+    job = as_job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress, tolerance)
+    subject, seed = (
+        as_subject(
+            model,
+            given,
+            may_project=False,
+            format=format,
+            beta=beta,
+            pla_output=pla_output,
+            evidence=evidence,
+            encoding=encoding,
+        ),
+        as_seed(seed),
+    )
+    posed = subject.posed
+    names = posed.target.names if isinstance(posed, Posed) else posed.whole.names
     if isinstance(data, str | os.PathLike):
-        states, warnings = read_data(data, conditioned.whole.names)
-        conditioned = replace(conditioned, warnings=conditioned.warnings + warnings)
+        states, warnings = read_data(data, names)
+        posed = replace(posed, warnings=posed.warnings + warnings)
     else:
-        states = np.atleast_2d(as_states(data, conditioned.whole.visible))
+        states = np.atleast_2d(as_states(data, len(names)))
     if not len(states):
         raise InputError("the data has no rows")
-    conditioned.check_rows(states, name_of(data))
-    if method != "ais":
-        return exact_score(conditioned, states, job)
-    from hardplus._sampling.ais import estimate_score
+    check_rows(states, posed.given, names, name_of(data))
+    start = time.monotonic()
+    if isinstance(posed, Posed):
+        with naming_the_cause(subject, model):
+            result = target_score(posed, states, job)
+    elif method == "ais":
+        from hardplus._sampling.ais import estimate_score
 
-    return estimate_score(conditioned, states, job, seed)
+        result = estimate_score(posed, states, job, seed)
+    elif way := shortcut(posed, job, "log_z"):
+        result = score_by(way.log_z, posed.whole.log_weight(states))
+    else:
+        with naming_a_tolerance(posed, job, "log_z"):
+            result = exact_score(posed, states, job)
+    return replace(result, log_z=_weighed(result.log_z, subject, job, start, states))
+
+
+def _weighed(log_z: LogZ, subject: Subject, job: Job, start: float, states: Bits | None = None) -> LogZ:
+    log_probability, warnings = weigh_evidence(subject.posed, job, time.monotonic() - start, log_z, states)
+    return replace(log_z, warnings=log_z.warnings + warnings, log_evidence_probability=log_probability)

@@ -1,21 +1,33 @@
 """Checks the arguments that inference, sampling and plots of mixing share."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 from hardplus._api.arguments import as_reading, name_of
-from hardplus._core.errors import InputError
+from hardplus._core.errors import InputError, UnsatisfiableError
 from hardplus._exact.checkpoint import CheckpointFile
-from hardplus._exact.conditioning import Conditioned, condition
+from hardplus._exact.conditioning import Conditioned, condition_on
 from hardplus._exact.gpu import DEVICES, GIBBS_CAPABILITY, require_gpu
 from hardplus._exact.planning import METHODS
 from hardplus._exact.queries import Job
 from hardplus._formats.atomic import check_writable, write_atomically
+from hardplus._formats.libraries.codec import Reading
 from hardplus._formats.source import PathLike
-from hardplus._model import RBM
+from hardplus._formats.targets import TargetLike, load_target, model_or_target
+from hardplus._model import RBM, as_rbm
+from hardplus._source.queries import Posed
 from hardplus._support.arguments import check_choice, positive
-from hardplus._support.assignments import Given
+from hardplus._support.assignments import Given, read_given
 from hardplus._support.budget import Progress
+from hardplus._support.wording import listed
+from hardplus._targets.codebook import Codebook
+from hardplus._targets.target import Target
+
+_TARGET_DEFAULTS = {"beta": 1.0, "encoding": "auto"}
 
 
 def as_job(
@@ -27,32 +39,105 @@ def as_job(
     checkpoint: PathLike | None,
     time_limit: float | None,
     progress: Progress | None,
+    tolerance: float | None = None,
 ) -> Job:
     check_choice(method, "method", (*METHODS, "ais"))
     check_choice(device, "device", DEVICES)
     seconds = None if time_limit is None else positive(time_limit, "time_limit")
     if method == "ais" and checkpoint is not None:
         raise InputError("a checkpoint is for the exact methods, and ais is an estimate")
+    if method == "ais" and tolerance is not None:
+        raise InputError("a tolerance asks for a proven bound, and ais is an estimate")
     # The workers of another cluster have cards of their own.
     if device == "cuda" and scheduler is None:
         require_gpu(GIBBS_CAPABILITY if method == "ais" else 0)
     file = None if checkpoint is None else _as_checkpoint(checkpoint)
-    return Job(method, threads, device, workers, scheduler, file, seconds, progress)
+    return Job(
+        method,
+        threads,
+        device,
+        workers,
+        scheduler,
+        file,
+        seconds,
+        progress,
+        None if tolerance is None else positive(tolerance, "tolerance"),
+    )
 
 
-def as_conditioned(model: RBM | PathLike, given: Given = None) -> Conditioned:
-    reading = as_reading(model)
-    if not reading.model.activation.is_soft:
-        raise InputError(
-            f"inference needs a softplus model, and this one is {reading.model.activation}: "
-            "convert it with 'hardplus convert --to softplus'",
-            name_of(model),
-        )
-    return condition(reading.model, given, reading.warnings)
+class Subject(NamedTuple):
+    """What a query is about, and in what terms it is answered."""
+
+    posed: Conditioned | Posed
+    # Of the bits that the user sees, which are the first ones.
+    codebook: Codebook
+    # If the model was read from a source that is a target too, that reading.
+    reading: Reading | None = None
+
+
+def as_subject(source: TargetLike, given: Given, *, may_project: bool = True, **options: Any) -> Subject:
+    """Take a source as a model if it reads as one, unless an option of `load_target` says that it is a target."""
+    is_target = any(value is not None and value != _TARGET_DEFAULTS.get(name) for name, value in options.items())
+    readings = iter([load_target(source, **options)]) if is_target else model_or_target(source)
+    if isinstance(found := next(readings), Reading):
+        try:
+            return _of_model(found, given, name_of(source))
+        except InputError:
+            # A variable that was read as hidden can be given only to the target.
+            if found.units is None or not found.model.activation.is_soft:
+                raise
+            found = next(readings)
+    assert isinstance(found, Target)
+    if (term := found._graph.model_term) is not None and not term.by_sign:
+        return _of_model(Reading(as_rbm(term.model), warnings=found.warnings), given, name_of(source))
+    shown, unneeded = (may_project and found._projection) or (None, None)
+    warnings = tuple(warning for warning in found.warnings if warning != unneeded)
+    posed = Posed(found, found._codebook.fixed_bits(given), warnings, shown)
+    return Subject(posed, posed.codebook)
 
 
 def as_softplus(model: RBM | PathLike) -> RBM:
-    return as_conditioned(model).whole
+    return _checked(as_reading(model).model, name_of(model))
+
+
+@contextmanager
+def naming_the_cause(subject: Subject, source: object) -> Iterator[None]:
+    """Say which target allows no state, and under what evidence."""
+    try:
+        yield
+    except UnsatisfiableError as error:
+        if not isinstance(posed := subject.posed, Posed) or not posed.given:
+            raise InputError(error.cause, name_of(source)) from error
+        pairs = listed(list(dict.fromkeys(posed.target._codebook.described(posed.given).values())))
+        raise InputError(f"no allowed state agrees with the evidence {pairs}", name_of(source)) from error
+
+
+def _of_model(reading: Reading, given: Given, name: str | None) -> Subject:
+    model, warnings = _checked(reading.model, name), reading.warnings
+    target, names = model.target, model.names[: model.visible - model.auxiliary]
+    if target is not None and target.names == model.names[: target.visible]:
+        codebook = target._codebook
+        bits = replace(codebook, visible=model.visible, given_names=model.names, given_labels=None).fixed_bits(given)
+    else:
+        codebook, bits = Codebook(len(names), names), read_given(given, model.names)
+    if reading.units and (
+        moved := [model.names[unit] for unit in bits if reading.units.get(model.names[unit], unit) != unit]
+    ):
+        warnings += (
+            f"this was read as a model, where {moved[0]} is a visible unit's number, and not the file's {moved[0]}. "
+            "To name the file's own variables, add --format uai",
+        )
+    return Subject(condition_on(model, bits, warnings), codebook, reading if reading.units else None)
+
+
+def _checked(model: RBM, name: str | None) -> RBM:
+    if not model.activation.is_soft:
+        raise InputError(
+            f"inference needs a softplus model, and this one is {model.activation}: "
+            "convert it with 'hardplus convert --to softplus'",
+            name,
+        )
+    return model
 
 
 def _as_checkpoint(path: PathLike) -> CheckpointFile:

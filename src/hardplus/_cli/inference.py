@@ -1,4 +1,4 @@
-"""The commands that ask a model about its distribution."""
+"""The commands that ask a model or a target about its distribution."""
 
 import math
 from collections.abc import Sequence
@@ -15,12 +15,15 @@ from hardplus._cli.options import (
     seed_option,
     threads_option,
     together,
+    tolerance_option,
 )
-from hardplus._cli.output import print_result
+from hardplus._cli.output import asked_fields, evidence_rows, print_result
+from hardplus._cli.targets import TARGET_HELP, takes_model_or_target
 from hardplus._cli.terminal import progress_bar
 from hardplus._support.wording import shortened
 
 _EXACT_METHODS = "auto|enumerate|eliminate|symmetric"
+_VALUES_SHOWN = 12
 
 
 def _time_limit_option(more: str) -> Any:
@@ -39,6 +42,7 @@ _sum_options = together(
     click.option("--method", default="auto", metavar=f"{_EXACT_METHODS}|ais", help="All are exact but ais."),
     _job_options,
     _time_limit_option("For ais, the work to spend, in estimated seconds of one core.  [default: 3600; 100 for ais]"),
+    tolerance_option,
     seed_option,
     json_option,
 )
@@ -52,45 +56,56 @@ _exact_options = together(
 )
 
 
-@click.command("logz")
-@click.argument("model")
+@click.command("logz", epilog=TARGET_HELP)
+@takes_model_or_target
 @_sum_options
-def logz_command(model: str, as_json: bool, **options: Any) -> None:
-    """Compute the log partition function of MODEL, exactly and by the cheapest route.
+def logz_command(target: "str | hardplus.Target", as_json: bool, **options: Any) -> None:
+    """Compute the log partition function of MODEL or TARGET, exactly and by the cheapest route.
 
     \b
     Examples:
       hardplus logz trained.npz --threads 4
-      hardplus logz formula.safetensors --given x1=1,x4=0
+      hardplus logz formula.cnf --given x1=1,x4=0
+      hardplus logz formula.safetensors --tolerance 0.01
     """
     with progress_bar("Summing states") as progress:
-        result = hardplus.log_z(model, progress=progress, **options)
-    print_result(as_json, _log_z_fields(result), _log_z_rows(result))
+        result = hardplus.log_z(target, progress=progress, **options)
+    print_result(as_json, _log_z_fields(result, options), _log_z_rows(result))
 
 
-@click.command("marginals")
-@click.argument("model")
+@click.command("marginals", epilog=TARGET_HELP)
+@takes_model_or_target
+@tolerance_option
 @_exact_options
-def marginals_command(model: str, as_json: bool, **options: Any) -> None:
-    """Compute each unit's exact probability of being 1 under MODEL.
+def marginals_command(target: "str | hardplus.Target", as_json: bool, **options: Any) -> None:
+    """Compute the exact probability of each variable's values under MODEL or TARGET.
 
     \b
-    Example:
+    Examples:
       hardplus marginals formula.safetensors --given x1=1
+      hardplus marginals asia.bif --given xray=yes
     """
     with progress_bar("Summing states") as progress:
-        result = hardplus.marginals(model, progress=progress, **options)
+        result = hardplus.marginals(target, progress=progress, **options)
     layers = {"visible": result.visible.tolist(), "hidden": result.hidden.tolist(), "names": result.names}
-    visible = {f"p({name}=1)": f"{value:.9f}" for name, value in zip(result.names, result.visible, strict=True)}
+    variables = {str(label): {str(value): p for value, p in each.items()} for label, each in result.variables.items()}
+    rows = {
+        f"p({name}={value})": f"{chance:.9f}"
+        for name, chances in variables.items()
+        for value, chance in chances.items()
+        # A bit needs one row, and a wide range only the values that can occur.
+        if not (value == "0" and list(chances) == ["0", "1"]) and (chance or len(chances) <= _VALUES_SHOWN)
+    }
     hidden = {f"hidden {unit}": f"{value:.9f}" for unit, value in enumerate(result.hidden, start=1)}
-    print_result(as_json, layers | _log_z_fields(result.log_z), visible | hidden | _log_z_rows(result.log_z))
+    fields = layers | {"variables": variables} | _log_z_fields(result.log_z, options)
+    print_result(as_json, fields, rows | hidden | _log_z_rows(result.log_z))
 
 
-@click.command("mode")
-@click.argument("model")
+@click.command("mode", epilog=TARGET_HELP)
+@takes_model_or_target
 @_exact_options
-def mode_command(model: str, as_json: bool, **options: Any) -> None:
-    """Find the likeliest visible state of MODEL.
+def mode_command(target: "str | hardplus.Target", as_json: bool, **options: Any) -> None:
+    """Find the likeliest visible state of MODEL or TARGET.
 
     \b
     Example, solving a weighted MaxSAT problem:
@@ -98,52 +113,69 @@ def mode_command(model: str, as_json: bool, **options: Any) -> None:
       hardplus mode problem.safetensors
     """
     with progress_bar("Searching states") as progress:
-        result = hardplus.mode(model, progress=progress, **options)
+        result = hardplus.mode(target, progress=progress, **options)
     state = result.state.tolist()
-    fields = {name: getattr(result, name) for name in ("log_weight", "method", "exact", "error_bound", "warnings")}
+    fields = {
+        name: getattr(result, name) for name in ("log_weight", "method", "exact", "error_bound", "warnings")
+    } | asked_fields(result, options)
+    values = {str(label): value for label, value in result.values.items()}
+    is_coded = list(values.items()) != list(zip(result.names, state, strict=False))[: len(values)]
     standing = "exact" if result.exact else f"within {shortened(result.error_bound, upward=True)} of the best"
     summary = {
         "state": "".join(map(str, state)),
         "ones": " ".join(name for name, bit in zip(result.names, state, strict=True) if bit) or "none",
+        "values": ", ".join(f"{name}={value}" for name, value in values.items()) if is_coded else None,
         "log-weight": f"{result.log_weight:.15g}",
         "method": f"{result.method}, {standing}",
         "route": result.route,
     }
-    print_result(as_json, {"state": state, "names": result.names, **fields}, summary)
+    print_result(
+        as_json,
+        {"state": state, "names": result.names, "values": values, **fields},
+        summary | evidence_rows(result.log_evidence_probability),
+    )
 
 
-@click.command("score")
-@click.argument("model")
+@click.command("score", epilog=TARGET_HELP)
+@takes_model_or_target
 @click.argument("data")
 @_sum_options
-def score_command(model: str, data: str, as_json: bool, **options: Any) -> None:
-    """Compute the mean log-likelihood of DATA, rows of bits as text or .npy, under MODEL.
+def score_command(target: "str | hardplus.Target", data: str, as_json: bool, **options: Any) -> None:
+    """Compute the mean log-likelihood of DATA, rows of bits as text or .npy, under MODEL or TARGET.
 
     \b
     Example:
       hardplus score trained.npz test.csv
     """
     with progress_bar("Summing states") as progress:
-        result = hardplus.score(model, data, progress=progress, **options)
-    fields = {"mean_log_likelihood": result.mean_log_likelihood, "rows": result.rows, **_log_z_fields(result.log_z)}
+        result = hardplus.score(target, data, progress=progress, **options)
+    fields = {
+        "mean_log_likelihood": result.mean_log_likelihood,
+        "rows": result.rows,
+        **_log_z_fields(result.log_z, options),
+    }
     if result.interval is not None:
         fields |= {"interval": result.interval, "log_z_interval": result.log_z_interval}
     summary = {"mean log-likelihood": _estimated(result.mean_log_likelihood, result.interval, 12), "rows": result.rows}
     print_result(as_json, fields, summary | _log_z_rows(result.log_z))
 
 
-def _log_z_fields(result: "hardplus.LogZ") -> dict[str, object]:
+def _log_z_fields(result: "hardplus.LogZ", options: dict[str, Any]) -> dict[str, object]:
     fields = {name: getattr(result, name) for name in ("log_z", "method", "exact", "warnings")}
-    return fields if result.exact else {**fields, "interval": result.interval, **result.diagnostics}
+    fields |= asked_fields(result, options)
+    return fields if result.interval is None else {**fields, "interval": result.interval, **result.diagnostics}
 
 
 def _log_z_rows(result: "hardplus.LogZ") -> dict[str, object]:
+    standing = "exact" if result.exact else f"proved to be within {shortened(result.error_bound, upward=True)}"
+    if result.interval is not None:
+        standing = f"an estimate with a {result.level:.0%} interval"
     return {
         "log Z": _estimated(result.value, result.interval, 15),
-        # For a compiled formula, Z is the number of solutions.
-        "Z": f"{math.exp(result.value):.8g}" if result.exact and abs(result.value) < 700 else None,
-        "method": f"{result.method}, "
-        + ("exact" if result.exact else f"an estimate with a {result.level:.0%} interval"),
+        # For a formula, Z is the number of solutions.
+        "Z": f"{math.exp(result.value):.8g}" if result.interval is None and abs(result.value) < 700 else None,
+        **evidence_rows(result.log_evidence_probability),
+        "method": f"{result.method}, {standing}",
         "route": result.route,
         "seed": result.seed,
     }

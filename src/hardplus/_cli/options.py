@@ -26,8 +26,14 @@ given_option = click.option(
     "--given",
     multiple=True,
     callback=lambda _context, _option, texts: ",".join(texts) or None,
-    metavar="NAME=BIT,...",
-    help="Fix visible units, as in x1=1,x4=0.",
+    metavar="NAME=VALUE,...",
+    help="Fix variables, as in x1=1,colour=red. It may be repeated.",
+)
+tolerance_option = click.option(
+    "--tolerance",
+    type=float,
+    metavar="T",
+    help="Allow a proven error of T, in nats or in probability. A compiled model is then answered through its target.",
 )
 seed_option = click.option("--seed", type=int, help="Give one to repeat a run.  [default: fresh randomness]")
 threads_option = click.option("--threads", type=int, help="Any number gives the same bits.  [default: all cores]")

@@ -103,6 +103,19 @@ def proof_rows(result: "hardplus.Compilation | hardplus.Verification") -> dict[s
     }
 
 
+def asked_fields(result: object, options: Mapping[str, object]) -> dict[str, object]:
+    """Return the keys that --given and --tolerance add."""
+    keys = {"given": ("evidence_probability", "log_evidence_probability"), "tolerance": ("error_bound",)}
+    return {key: getattr(result, key) for option in keys if options.get(option) is not None for key in keys[option]}
+
+
+def evidence_rows(log_probability: float | None) -> dict[str, object]:
+    if log_probability is None:
+        return {}
+    is_a_float = log_probability > -700
+    return {"p(evidence)": f"{math.exp(log_probability):.8g}" if is_a_float else f"e^{log_probability:.8g}"}
+
+
 def mixing_rows(sweeps: float | None) -> dict[str, object]:
     if sweeps is None:
         return {}

@@ -43,7 +43,7 @@ _target_options = together(
 )
 
 
-def takes_target(*, required: bool = True) -> Callable[[_Command], _Command]:
+def takes_target(*, required: bool = True, metavar: str | None = None) -> Callable[[_Command], _Command]:
     """Give a command the argument `target`, from TARGET or -e, and the options of `load_target`."""
 
     def decorate(command: _Command) -> _Command:
@@ -52,14 +52,17 @@ def takes_target(*, required: bool = True) -> Callable[[_Command], _Command]:
             if target is not None and expression is not None:
                 raise click.UsageError("Give TARGET or -e EXPRESSION, not both.")
             if target is None and expression is None and required:
-                raise click.UsageError("Missing argument 'TARGET', or -e EXPRESSION.")
+                raise click.UsageError(f"Missing argument '{metavar or 'TARGET'}', or -e EXPRESSION.")
             given = target if expression is None else hardplus.Target.from_expression(expression)
             return command(target=given, **options)
 
         return together(
-            click.argument("target", required=False),
+            click.argument("target", required=False, metavar=metavar),
             click.option("-e", "--expression", metavar="TEXT", help="The target, in Python syntax over named bits."),
             _target_options,
         )(resolved)
 
     return decorate
+
+
+takes_model_or_target = takes_target(metavar="MODEL|TARGET")

@@ -1,5 +1,6 @@
 """Fixes some visible units of a softplus model, which leaves an RBM over the others."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,16 +38,27 @@ class Conditioned:
         whole[..., self.free] = states
         return whole
 
-    def check_rows(self, states: Bits, file: str | None) -> None:
-        """Refuse data that disagrees with the given bits."""
-        fixed = np.delete(np.arange(self.whole.visible), self.free)
-        for row, column in np.argwhere(states[:, fixed] != self.template[fixed])[:1]:
-            name, bit = self.whole.names[fixed[column]], self.template[fixed[column]]
-            raise InputError(f"row {row + 1} has {name}={1 - bit}, which is impossible given {name}={bit}", file)
+    @property
+    def given(self) -> dict[int, int]:
+        """The given bits, by their positions."""
+        fixed = np.delete(np.arange(len(self.template)), self.free)
+        return dict(zip(fixed.tolist(), self.template[fixed].tolist(), strict=True))
+
+
+def check_rows(states: Bits, given: Mapping[int, int], names: Sequence[str], file: str | None) -> None:
+    """Refuse data that disagrees with the given bits."""
+    fixed = sorted(given)
+    for row, column in np.argwhere(states[:, fixed] != [given[unit] for unit in fixed])[:1]:
+        name, bit = names[fixed[column]], given[fixed[column]]
+        raise InputError(f"row {row + 1} has {name}={1 - bit}, which is impossible given {name}={bit}", file)
 
 
 def condition(model: RBM, given: Given = None, warnings: tuple[str, ...] = ()) -> Conditioned:
-    bits = read_given(given, model.names)
+    return condition_on(model, read_given(given, model.names), warnings)
+
+
+def condition_on(model: RBM, bits: dict[int, int], warnings: tuple[str, ...] = ()) -> Conditioned:
+    """Fix these bits, by their positions."""
     template = np.zeros(model.visible, dtype=np.uint8)
     template[list(bits)] = list(bits.values())
     free = np.delete(np.arange(model.visible), list(bits))

@@ -161,9 +161,13 @@ def plan(
     device: str = "cpu",
     time_limit: float = math.inf,
     begun: Begun = (),
+    seconds_to_beat: float = math.inf,
 ) -> Plan:
-    """Plan a query, whatever it would cost. A method other than "auto" takes the model whole."""
-    whole, needs, components = Submodel.of(conditioned), Requirements(query, device, time_limit), []
+    """Plan a query, whatever it would cost. A method other than "auto" takes the model whole.
+
+    No time is spent on looking for a route that would take over `seconds_to_beat`.
+    """
+    whole, needs, components = Submodel.of(conditioned), Requirements(query, device, time_limit, seconds_to_beat), []
     everything = np.arange(whole.visible), np.arange(whole.hidden)
     for number, (visible, hidden) in enumerate(connected_components(whole) if method == "auto" else [everything]):
         is_whole = (len(visible), len(hidden)) == (whole.visible, whole.hidden)
@@ -188,7 +192,7 @@ def _cheapest(model: Submodel, needs: Requirements, method: str) -> Route:
             route = finder.find(side, needs)
             if route is not None and (best is None or route.log10_seconds < best.log10_seconds):
                 best = route if side is model else on_hidden_layer(route, side)
-                needs = replace(needs, seconds_to_beat=best.seconds)
+                needs = replace(needs, seconds_to_beat=min(needs.seconds_to_beat, best.seconds))
     if best is not None:
         return best
     if method == "symmetric":

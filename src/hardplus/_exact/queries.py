@@ -20,12 +20,13 @@ from hardplus._exact.route import PartialSum, Query
 from hardplus._exact.running import draw, run
 from hardplus._support.budget import Progress
 from hardplus._support.numerics import rounded_sum
+from hardplus._support.wording import shortened
 
 _Work = TypeVar("_Work", bound=Work)
 
 # The default time limits: of a job that was asked to be exact, and of draws that chains could stand in for.
-_SECONDS, _OPTIONAL_SECONDS = 3600.0, 600.0
-_PROBABILITY_ERROR = 1e-9
+DEFAULT_SECONDS, _OPTIONAL_SECONDS = 3600.0, 600.0
+_LOG_Z_ERROR, _PROBABILITY_ERROR = 1e-11, 1e-9
 # Relative, but never over a limit in nats: a huge g does not make two states equally likely.
 _MODE_TOLERANCE, _MODE_LIMIT = 1e-9, 1e-6
 _CAUSE = "it is a small difference of parameters that are very large or very many"
@@ -43,24 +44,45 @@ class Job:
     checkpoint: CheckpointFile | None = None
     time_limit: float | None = None
     progress: Progress | None = None
+    tolerance: float | None = None
 
     def executor(self) -> AbstractContextManager[Executor]:
         return open_executor(self.threads, self.workers, self.scheduler)
 
+    def exact_error(self, log_z: float, query: Query) -> float | None:
+        """Return the `error_bound` of an exact answer, which it has only under a tolerance."""
+        if self.tolerance is not None and (error := exact_error(log_z, query)) > self.tolerance:
+            raise LimitError(f"rounding allows no --tolerance under {shortened(error, upward=True)} here")
+        return self.tolerance and exact_error(log_z, query)
+
+
+def exact_error(log_z: float, query: Query) -> float:
+    """Return the most that rounding moves an exact answer."""
+    return max(_LOG_Z_ERROR * max(10.0, abs(log_z)), _PROBABILITY_ERROR * (query != "log_z"))
+
+
+def quick_log_z(conditioned: Conditioned, job: Job, seconds: float) -> float | None:
+    """Return the exact log Z if it should take this machine no longer than so many seconds."""
+    job = Job(threads=job.threads, time_limit=seconds)
+    try:
+        return _log_z(*carry_out(plan(conditioned, "log_z", seconds_to_beat=seconds), job, "logz"), job).value
+    except LimitError:
+        return None
+
 
 def exact_log_z(conditioned: Conditioned, job: Job) -> LogZ:
-    return _log_z(*_solve(conditioned, job, "log_z", "logz"))
+    return _log_z(*_solve(conditioned, job, "log_z", "logz"), job)
 
 
 def exact_marginals(conditioned: Conditioned, job: Job) -> Marginals:
     chosen, answers = _solve(conditioned, job, "marginals", "marginals")
-    return Marginals(*_layer_values(chosen, answers), _log_z(chosen, answers), conditioned.whole.names)
+    return Marginals(*_layer_values(chosen, answers), _log_z(chosen, answers, job), conditioned.whole.names)
 
 
 def exact_mode(conditioned: Conditioned, job: Job) -> Mode:
     chosen, answers = _solve(conditioned, job, "mode", "mode")
     value, gap = rounded_sum(_log_terms(chosen, answers)), math.fsum(answer.gap for answer in answers)
-    _check_rounding(chosen, "the mode's log-weight", value)
+    check_rounding(chosen, "the mode's log-weight", value)
     model, state = conditioned.whole, read_only(_layer_values(chosen, answers)[0].astype(np.uint8))
     doubt = gap + 2 * chosen.rounding
     is_exact = doubt <= min(_MODE_TOLERANCE * max(10.0, abs(value)), _MODE_LIMIT)
@@ -73,28 +95,43 @@ def exact_mode(conditioned: Conditioned, job: Job) -> Mode:
 
 def exact_score(conditioned: Conditioned, states: Bits, job: Job) -> Score:
     chosen, answers = _solve(conditioned, job, "log_z", "score")
-    log_z, model = _log_z(chosen, answers), conditioned.whole
+    log_z, model = _log_z(chosen, answers, job), conditioned.whole
     # With log Z in the offset, a huge log Z cancels before anything is rounded.
     logs = model._log_weights(states, [model.offset, *(-term for term in _log_terms(chosen, answers))])
     mean = math.fsum(logs / len(logs))
-    _check_rounding(chosen, "the log-likelihood", mean, tolerance=4e-9)
+    check_rounding(chosen, "the log-likelihood", mean, tolerance=4e-9)
     return Score(mean, len(states), log_z)
+
+
+def score_by(log_z: LogZ, logs: Floats) -> Score:
+    """Return the score of rows that have these log-weights."""
+    return Score(math.fsum((logs - log_z.value) / len(logs)), len(logs), log_z)
 
 
 def exact_draws(
     conditioned: Conditioned, job: Job, count: int, seed: int, take: Callable[[Bits], None], *, optional: bool
 ) -> bool:
     """Hand draws of the free units to `take`, in blocks. If they are `optional` and out of reach, return False."""
+    try:
+        check_probabilities(chosen := plan(conditioned, "draws", device=job.device))
+    except LimitError:
+        if optional:
+            return False
+        raise
+    return carry_out_draws(chosen, job, count, seed, take, optional=optional)
+
+
+def carry_out_draws(
+    chosen: Work, job: Job, count: int, seed: int, take: Callable[[Bits], None], *, optional: bool = False
+) -> bool:
     with job.executor() as executor:
         try:
-            chosen = plan(conditioned, "draws", device=job.device)
-            _check_probabilities(chosen)
             cards, speed = _cards(chosen, job, executor)
             if optional:
                 # The choice must not depend on the threads, or the samples would.
                 chosen.check_reach(job.time_limit or _OPTIONAL_SECONDS, 1, 1, speed)
             else:
-                chosen.check_reach(job.time_limit or _SECONDS, executor.cores, cards, speed)
+                chosen.check_reach(job.time_limit or DEFAULT_SECONDS, executor.cores, cards, speed)
         except LimitError:
             if optional:
                 return False
@@ -107,9 +144,9 @@ def exact_draws(
 def _solve(conditioned: Conditioned, job: Job, query: Query, command: str) -> tuple[Plan, list[PartialSum]]:
     if job.method == "ais":
         raise InputError(f"ais estimates log Z, and gives no {command}: use an exact method, or hardplus sample")
-    chosen = plan(conditioned, query, job.method, job.device, job.time_limit or _SECONDS)
+    chosen = plan(conditioned, query, job.method, job.device, job.time_limit or DEFAULT_SECONDS)
     if query == "marginals":
-        _check_probabilities(chosen)
+        check_probabilities(chosen)
     return carry_out(chosen, job, command)
 
 
@@ -117,7 +154,7 @@ def carry_out(chosen: _Work, job: Job, command: str) -> tuple[_Work, list[Partia
     """Return the plan that was followed, and each component's answer. Refuse what is out of reach."""
     with job.executor() as executor:
         checkpoint = Checkpoint(chosen, command, job.checkpoint)
-        chosen, time_limit = checkpoint.plan, job.time_limit or _SECONDS
+        chosen, time_limit = checkpoint.plan, job.time_limit or DEFAULT_SECONDS
         chosen.check_reach(time_limit, executor.cores, *_cards(chosen, job, executor), checkpoint.share_left)
         return chosen, run(executor, checkpoint, job.progress)
 
@@ -132,10 +169,11 @@ def _cards(chosen: Work, job: Job, executor: Executor) -> tuple[int, float]:
     return 1 if job.scheduler is None else executor.cores, speed
 
 
-def _log_z(chosen: Plan, answers: list[PartialSum]) -> LogZ:
+def _log_z(chosen: Plan, answers: list[PartialSum], job: Job) -> LogZ:
     value = rounded_sum(_log_terms(chosen, answers))
-    _check_rounding(chosen, "log Z", value)
-    return LogZ(value, chosen.method, exact=True, route=chosen.description, warnings=chosen.conditioned.warnings)
+    check_rounding(chosen, "log Z", value)
+    warnings, error_bound = chosen.conditioned.warnings, job.exact_error(value, chosen.query)
+    return LogZ(value, chosen.method, True, chosen.description, warnings=warnings, error_bound=error_bound)
 
 
 def _log_terms(chosen: Plan, answers: list[PartialSum]) -> list[float]:
@@ -153,7 +191,7 @@ def _layer_values(chosen: Plan, answers: list[PartialSum]) -> tuple[Floats, Floa
     return read_only(np.clip(visible, 0, 1)), read_only(np.clip(hidden, 0, 1))
 
 
-def _check_rounding(chosen: Plan, name: str, value: float, tolerance: float = 9e-12) -> None:
+def check_rounding(chosen: Work, name: str, value: float, tolerance: float = 9e-12) -> None:
     if not chosen.rounding <= tolerance * max(10.0, abs(value)):
         raise LimitError(
             f"{name} is near {value:.6g}, but rounding may move it by {chosen.rounding:.1g}, "
@@ -161,7 +199,7 @@ def _check_rounding(chosen: Plan, name: str, value: float, tolerance: float = 9e
         )
 
 
-def _check_probabilities(chosen: Plan) -> None:
+def check_probabilities(chosen: Work) -> None:
     rounding = max(component.rounding for component in chosen.components)
     if not rounding <= _PROBABILITY_ERROR:
         raise LimitError(f"rounding may move a state's log-probability by {rounding:.1g}, too much for exact: {_CAUSE}")

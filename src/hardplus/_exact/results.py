@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from hardplus._core.arrays import Bits, Floats
 from hardplus._support.display import Displayed
@@ -13,7 +15,18 @@ def _diagnostic(name: str) -> property:
     return property(lambda result: result.diagnostics.get(name), doc=f"`diagnostics[{name!r}]`, or None if exact.")
 
 
-class _Diagnosed(Displayed):
+class Evidenced(Displayed):
+    """A result that may rest on given values."""
+
+    log_evidence_probability: float | None
+
+    @property
+    def evidence_probability(self) -> float | None:
+        """That of the given values. None without any, or where it would have cost much more than the answer."""
+        return None if self.log_evidence_probability is None else math.exp(self.log_evidence_probability)
+
+
+class _Diagnosed(Evidenced):
     """Has each of its `diagnostics` as an attribute."""
 
     level, seed, forward, reverse = map(_diagnostic, ("level", "seed", "forward", "reverse"))
@@ -27,13 +40,16 @@ class LogZ(_Diagnosed):
 
     Attributes:
         value: ln Z. So are `log_z`, and `float` of the result.
-        method: "enumerate", "eliminate", "symmetric", "components" or "ais".
+        method: "enumerate", "eliminate", "symmetric", "components" or "ais"; for a target, also "sweep", "list" or
+            "count".
         route: what that came to for this model, in words.
         interval: for an estimate, the range that holds ln Z with the confidence `level`.
         warnings: what was assumed in reading the model, and reasons to doubt an estimate.
         diagnostics: of an estimate, and each also an attribute: its `level` and `seed`; the `forward` runs' value,
             which errs low, and the `reverse` runs', which errs high; the `effective_chains` that the forward runs are
             worth; and the `moves`, `start`, `chains` and `sweeps` that pilot runs chose.
+        error_bound: under a tolerance, a proven bound on the absolute error, and otherwise None.
+        log_evidence_probability: ln of `evidence_probability`, which may be too small for a float.
     """
 
     value: float
@@ -43,6 +59,8 @@ class LogZ(_Diagnosed):
     interval: tuple[float, float] | None = None
     warnings: tuple[str, ...] = ()
     diagnostics: Mapping[str, float | str] = field(default_factory=dict, compare=False)
+    error_bound: float | None = None
+    log_evidence_probability: float | None = field(default=None, compare=False)
 
     @property
     def log_z(self) -> float:
@@ -52,7 +70,7 @@ class LogZ(_Diagnosed):
         return self.value
 
 
-class _Normalised(Displayed):
+class _Normalised(Evidenced):
     """A result that rests on a log Z, and has its standing."""
 
     log_z: LogZ
@@ -68,6 +86,14 @@ class _Normalised(Displayed):
     @property
     def warnings(self) -> tuple[str, ...]:
         return self.log_z.warnings
+
+    @property
+    def error_bound(self) -> float | None:
+        return self.log_z.error_bound
+
+    @property
+    def log_evidence_probability(self) -> float | None:  # type: ignore[override]
+        return self.log_z.log_evidence_probability
 
 
 @dataclass(frozen=True)
@@ -97,16 +123,23 @@ class Score(_Normalised, _Diagnosed):
 
 @dataclass(frozen=True, eq=False)
 class Marginals(_Normalised):
-    """Each unit's probability of being 1, shapes (visible,) and (hidden,), and the log Z found on the way."""
+    """Each unit's probability of being 1, shapes (visible,) and (hidden,), and the log Z found on the way.
+
+    Attributes:
+        hidden: empty for a target, and for a model that was answered through its target.
+        names: those of `visible`.
+        variables: for each of the source's variables, by its label, the probability of each of its values.
+    """
 
     visible: Floats
     hidden: Floats
     log_z: LogZ
     names: tuple[str, ...] = field(default=(), repr=False)
+    variables: Mapping[Hashable, Mapping[Any, float]] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
-class Mode(Displayed):
+class Mode(Evidenced):
     """The likeliest visible state, with the hidden units summed out.
 
     Attributes:
@@ -114,6 +147,7 @@ class Mode(Displayed):
         log_weight: g of that state.
         exact: false only where there were too many near ties to try them all, or the weights are too large to tell.
         error_bound: no state's g is above `log_weight` by more than this. If `exact`, rounding is left out of it.
+        values: each of the source's variables, by its label, with its value, or None if its bits are no code.
     """
 
     state: Bits
@@ -124,3 +158,5 @@ class Mode(Displayed):
     route: str
     names: tuple[str, ...] = field(default=(), repr=False)
     warnings: tuple[str, ...] = ()
+    values: Mapping[Hashable, Any] = field(default_factory=dict, repr=False)
+    log_evidence_probability: float | None = None

@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.network import Network
 from hardplus._exact.checkpoint import Checkpoint
 from hardplus._exact.executors import Executor, Threads
 from hardplus._exact.logs import normalised
-from hardplus._exact.planning import Plan, Work
+from hardplus._exact.planning import Work
 from hardplus._exact.route import Crew, MergeTree, PartialSum, Pause, Query, Route
 from hardplus._support.budget import Progress
 
@@ -105,18 +104,20 @@ def _run_stepwise(components: Iterable[int], solvers: "_Solvers", threads: int, 
                 log.finish((component, task, 1), solvers.answer(component)(task, crew))
 
 
-def block_rows(model: Network) -> int:
+def block_rows(visible: int, hidden: int) -> int:
     """Return how many samples to make at a time. A row costs its bits a few times over, and some integers."""
-    return max(_FEWEST_ROWS, _BLOCK_BYTES // (128 + 3 * model.visible + model.hidden))
+    return max(_FEWEST_ROWS, _BLOCK_BYTES // (128 + 3 * visible + hidden))
 
 
-def draw(plan: Plan, count: int, seed: int, executor: Executor, progress: Progress | None = None) -> Iterator[Bits]:
+def draw(plan: Work, count: int, seed: int, executor: Executor, progress: Progress | None = None) -> Iterator[Bits]:
     """Yield `count` independent states of the free units, in blocks. They depend on the plan and the seed alone.
 
     One pass weighs the tasks. Each row then picks a task by weight, and the tasks that were picked run again.
     """
-    model, executor = plan.conditioned.model, _suited(executor, plan)
-    size = block_rows(model) * int(min(max(plan.seconds, 1), _MOST_GROWTH))
+    width, executor = sum(len(component.visible) for component in plan.components), _suited(executor, plan)
+    size = block_rows(width, sum(len(component.hidden) for component in plan.components)) * int(
+        min(max(plan.seconds, 1), _MOST_GROWTH)
+    )
     starts, shares = range(0, count, size), []
     total, done = sum(route.states for route in plan.routes) * (1 + len(starts)), 0
 
@@ -125,7 +126,7 @@ def draw(plan: Plan, count: int, seed: int, executor: Executor, progress: Progre
             progress(done + route.states * finished // steps, total)
 
     for block, start in enumerate(starts):
-        states = np.empty((min(size, count - start), model.visible), dtype=np.uint8)
+        states = np.empty((min(size, count - start), width), dtype=np.uint8)
         for number, (visible, _, route, _) in enumerate(plan.components):
             solvers = _Solvers([route], "log_z")
             if not block:

@@ -18,6 +18,7 @@ from hardplus._formats.sheets.sheet import Sheet
 from hardplus._formats.source import MAX_UNPACKED_BYTES, PathLike, Source, blaming, check_path, read_npy, read_source
 from hardplus._support.arguments import as_rows
 from hardplus._support.wording import counted, quoted
+from hardplus._targets.codebook import Codebook, bit_names
 
 # Headings of values that are also likely names of bits, so that only the cells tell.
 _MAY_BE_VALUES = ("n", "p", "w", "wt", "prob", "probs", "prop", "pct", "size")
@@ -116,6 +117,46 @@ class SampleWriter:
         readable = (choice for choice in choices if _reads_back(choice[0], states, names, separator))
         header, self.warnings = next(readable, (b"", (f"{fault} the file has none",)))
         self._stream.write(header)
+
+
+class ValueWriter:
+    """As `SampleWriter`, for text in the source's variables. A cell is empty where a variable's bits are no code.
+
+    Bits that have names of their own, as a multiplier's do, come first.
+    """
+
+    warnings: tuple[str, ...] = ()
+
+    def __init__(self, stream: BinaryIO, path: PathLike, codebook: Codebook) -> None:
+        self._stream, self._codebook, self._separator = stream, codebook, _SEPARATORS[_suffix(path)]
+        names = codebook.bit_names
+        self._bits = [
+            unit
+            for each in codebook.coded.values()
+            if [names[unit] for unit in each.units] != bit_names(each.name, each.values, each.encoding)
+            for unit in each.units
+        ]
+        stream.write(
+            _header(
+                [_inert(name) for name in (*(names[unit] for unit in self._bits), *codebook.names)], self._separator
+            )
+        )
+
+    def write(self, states: Bits) -> None:
+        values, text = self._codebook.decode(states)[0], io.StringIO()
+        for place, variable in self._codebook.coded.items():
+            if isinstance(variable.values, tuple):
+                values[:, place] = [_inert(each) if isinstance(each, str) else each for each in values[:, place]]
+        rows = np.hstack([states[:, self._bits].astype(object), values]).tolist()
+        csv.writer(text, delimiter=self._separator, lineterminator="\n").writerows(rows)
+        self._stream.write(text.getvalue().encode())
+
+
+def sample_writer(stream: BinaryIO, path: PathLike, codebook: Codebook, count: int) -> SampleWriter | ValueWriter:
+    """An array holds bits, since it has no place for names."""
+    if codebook.coded and _suffix(path) != ".npy":
+        return ValueWriter(stream, path, codebook)
+    return SampleWriter(stream, path, codebook.bit_names, count)
 
 
 def _suffix(path: PathLike) -> str:

@@ -144,8 +144,8 @@ def save(
 
 
 def read(source: object, format: str | None, choices: Choices) -> tuple[Format, Reading]:
-    if isinstance(source, str | os.PathLike):
-        return _read_file(read_source(source), format, choices)
+    if isinstance(source, str | os.PathLike | Source):
+        return _read_file(source if isinstance(source, Source) else read_source(source), format, choices)
     if isinstance(source, RBM):
         return _OURS, Reading(source)
     if choices.update is not None:

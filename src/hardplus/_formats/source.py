@@ -27,6 +27,7 @@ from hardplus._core.errors import InputError
 PathLike = str | os.PathLike[str]
 Lines = Iterator[tuple[int, str]]
 
+STANDARD_INPUT = "standard input"
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_LINE_LENGTH = 1 << 26
 PICKLE_REFUSAL = (
@@ -88,7 +89,7 @@ class Source:
 def read_source(path: PathLike, limit: int | None = None) -> Source:
     """Read a file, or standard input for "-". Without a `limit` on bytes, only streams and unpacking have one."""
     check_path(path)
-    name = "standard input" if path == "-" else os.fspath(path)
+    name = STANDARD_INPUT if path == "-" else os.fspath(path)
     with blaming(name):
         data = _read_bytes(path, limit)
         for magic, suffix in _MAGIC.items():

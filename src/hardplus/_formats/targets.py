@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pkgutil
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from numbers import Real
 from pathlib import Path
@@ -15,12 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hardplus._core.errors import InputError
-from hardplus._formats.models import is_model_suffix, read_model
+from hardplus._formats.libraries.codec import Choices, Reading
+from hardplus._formats.models import announced, is_model_suffix, read, read_model
 from hardplus._formats.readers.dimod_models import dimod_target, is_dimod_object
 from hardplus._formats.readers.rows import array_target
 from hardplus._formats.readers.table import ALIASES, FORMATS, NAMES, USAGES, Options
 from hardplus._formats.readers.uai import evidence_beside, read_evidence
-from hardplus._formats.source import PathLike, Source, blaming, read_source, suffix_of
+from hardplus._formats.source import STANDARD_INPUT, PathLike, Source, blaming, read_source, suffix_of
 from hardplus._model import RBM
 from hardplus._support.arguments import check_choice, positive
 from hardplus._targets.outline import Encodings, as_encodings
@@ -71,18 +72,42 @@ def load_target(
         format = str(format).lower().lstrip(".")
         check_choice(format := ALIASES.get(format, format), "format", FORMATS)
     options = Options(_as_beta(beta), pla_output, encoding := as_encodings(encoding))
-    if isinstance(source, str | os.PathLike) and not _is_name(source):
-        file = _opened(source)
+    if isinstance(source, Source) or (isinstance(source, str | os.PathLike) and not _is_name(source)):
+        file = source if isinstance(source, Source) else _opened(source)
         with blaming(file.name):
             format = format or _by_suffix(file) or _by_content(file) or "csv"
             target = _read(file, format, options)
             _check_heeded(options, target, format, has_costs=target._objective.beta == options.beta)
-        if format in ("uai", "lg") and evidence is None and source != "-":
-            evidence = evidence_beside(source)
+        if format in ("uai", "lg") and evidence is None and file.name != STANDARD_INPUT:
+            evidence = evidence_beside(file.name)
     else:
         target = _from_object(source, options)
         _check_heeded(options, target, None, has_costs=is_dimod_object(source))
     return _with_evidence(encoded(target, encoding), evidence)
+
+
+def model_or_target(source: TargetLike) -> Iterator[Reading | Target]:
+    """Yield a source as a model, if it reads as one, and then as a target. A file is opened only once."""
+    file: Any = source
+    if isinstance(source, str | os.PathLike) and (os.path.lexists(source) or not _is_name(source)):
+        file = _opened(source, is_likely_model=True)
+    try:
+        row, reading = read(file, None, Choices())
+    except InputError:
+        if not (isinstance(source, str | os.PathLike | Target | np.ndarray) or is_dimod_object(source)):
+            raise
+    else:
+        if row.name == "uai" and (beside := evidence_beside(file.name)) and beside.read_bytes().split() != [b"0"]:
+            ignored = f"this was read as a model, without the evidence in {beside.name}; --format uai applies that"
+            reading = reading._replace(warnings=(*reading.warnings, ignored))
+        yield announced(reading)
+    if (
+        isinstance(file, Source)
+        and len(file.data) > MAX_TARGET_BYTES
+        and (_by_suffix(file) or _by_content(file)) != "model"
+    ):
+        raise InputError(f"it holds more than the limit of {MAX_TARGET_BYTES:,} bytes", file.name)
+    yield load_target(file)
 
 
 def read_expression_file(source: Source, _: Options) -> Target:
@@ -125,12 +150,13 @@ def _call(function: str, *arguments: object) -> Target:
     return target
 
 
-def _opened(path: PathLike) -> Source:
+def _opened(path: PathLike, *, is_likely_model: bool = False) -> Source:
     if isinstance(path, str) and path != "-" and not os.path.lexists(path):
         has_operator = any(operator in path for operator in "+*=<>^&|")
         advice = ". An expression goes after -e, or into Target.from_expression" if has_operator else ""
         raise InputError(f"no such file, and no target has that name ({USAGES}){advice}", path)
-    return read_source(path, None if _named_by(suffix_of(path)) == "model" else MAX_TARGET_BYTES)
+    kinds = (None, "model", "uai", "lg", "bqm") if is_likely_model else ("model",)
+    return read_source(path, None if _named_by(suffix_of(path)) in kinds else MAX_TARGET_BYTES)
 
 
 def _read(file: Source, format: str, options: Options) -> Target:

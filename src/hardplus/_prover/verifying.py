@@ -7,15 +7,17 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
-from hardplus._checker.bounds import InvalidStepError, Proof, check_operands
+from hardplus._checker.bounds import Bounds, InvalidStepError, Proof, check_operands, replay
 from hardplus._checker.enumeration import BLOCK_STATES, AllStates
+from hardplus._checker.intervals import Interval
 from hardplus._checker.verdict import Statement, Verdict, check
 from hardplus._core.arrays import Bits
+from hardplus._core.claim import Claim
 from hardplus._core.errors import UnsatisfiableError
 from hardplus._core.graph import FactorGraph
 from hardplus._core.network import Network
 from hardplus._core.terms import Ridge
-from hardplus._model import as_rbm
+from hardplus._model import RBM, as_rbm
 from hardplus._prover.certificates import certified_proof, certified_rewrites, certified_witness
 from hardplus._prover.counterexamples import refute_by_forbidden_mass, refute_by_search, scan
 from hardplus._prover.distances import handed_down, is_quick_to_visit, links_of
@@ -108,20 +110,34 @@ def by_structure(statement: Statement, witness: Bits | None = None) -> Verdict:
     return best
 
 
+def proven_bounds(model: RBM, target: FactorGraph) -> Bounds | None:
+    """Return what the first proof that fits shows of g against the target's f, whatever the size of the error."""
+    statement = Statement(model, target, Claim("eps", 1.0))
+    for stated, proof in chain(_inherited_proofs(statement), _all_proofs(statement)):
+        with suppress(InvalidStepError, OverflowError):
+            bounds, rounding = replay(proof, model, stated.claimed_target), stated.claimed_target.rounding
+            return replace(bounds, error=bounds.error and bounds.error + Interval.between(-rounding, rounding))
+    return None
+
+
 def _through_sources(statement: Statement, witness: Bits | None) -> Iterator[Verdict]:
+    for stated, proof in _inherited_proofs(statement):
+        first = as_rbm(statement.model)._carried.sources[0].model
+        yield check(stated, proof, certified_witness(first) if witness is None else witness)
+
+
+def _inherited_proofs(statement: Statement) -> Iterator[tuple[Statement, Proof]]:
     """Bound the model that was compiled against the target, and each converted one against the one before it."""
     model = as_rbm(statement.model)
     if not model._carried.sources or is_quick_to_visit(model.visible, model.hidden):
         return
-    first = model._carried.sources[0].model
-    witness = certified_witness(first) if witness is None else witness
     for thorough in (False, True):
         try:
             links = links_of(model, thorough=thorough)
         except InvalidStepError:
             continue
-        for stated, proof in _all_proofs(replace(statement, model=first)):
-            yield check(replace(stated, model=model), handed_down(proof, model, links), witness)
+        for stated, proof in _all_proofs(replace(statement, model=model._carried.sources[0].model)):
+            yield replace(stated, model=model), handed_down(proof, model, links)
 
 
 def _all_proofs(statement: Statement) -> Iterator[tuple[Statement, Proof]]:

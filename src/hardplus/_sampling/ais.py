@@ -1,13 +1,11 @@
 """Annealed importance sampling: an estimate of ln Z, an interval, and the reasons to doubt them."""
 
-import math
-
 import numpy as np
 from scipy import special
 
 from hardplus._core.arrays import Bits, Floats, Ints
 from hardplus._exact.conditioning import Conditioned
-from hardplus._exact.queries import Job
+from hardplus._exact.queries import Job, score_by
 from hardplus._exact.results import LogZ, Score
 from hardplus._model import RBM
 from hardplus._sampling.annealing import bennett, forward, log_mean, reverse
@@ -71,7 +69,7 @@ def estimate_log_z(conditioned: Conditioned, job: Job, seed: int, data: Bits | N
 
 def estimate_score(conditioned: Conditioned, states: Bits, job: Job, seed: int) -> Score:
     log_z = estimate_log_z(conditioned, job, seed, states[:, conditioned.free])
-    return Score(math.fsum((conditioned.whole.log_weight(states) - log_z.value) / len(states)), len(states), log_z)
+    return score_by(log_z, conditioned.whole.log_weight(states))
 
 
 def conclude(

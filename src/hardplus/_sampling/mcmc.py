@@ -115,7 +115,9 @@ class _Sampler:
         length = max(-(-count // chain_count), min(max(1024 // chain_count, _FEWEST_DRAWS), _WINDOW_DRAWS))
         thin = self.options.thin or min(warm.thin, max(1, int(self.budget.left / chains.cost / length)))
         self.budget.expect(length * thin * chains.cost)
-        blocks = max(1, min(-(-length * chain_count // block_rows(model)), length // _WINDOW_DRAWS))
+        blocks = max(
+            1, min(-(-length * chain_count // block_rows(model.visible, model.hidden)), length // _WINDOW_DRAWS)
+        )
         diagnoses, left = [], count
         for block in range(blocks):
             draws = self._record(chains, (length + block) // blocks, thin, chain_count)

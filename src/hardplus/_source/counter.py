@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from hardplus._core.arrays import Floats, Ints
-from hardplus._core.errors import LimitError, UnsatisfiableError
+from hardplus._core.errors import LimitError
 from hardplus._exact.contraction import States, at
 from hardplus._exact.route import PartialSum, Route
 from hardplus._source.listing import weights_of_shown
@@ -33,6 +33,7 @@ HASHING = (
 # It takes weights and gives counts as floats, so a count out of their range is scaled by this, as often as it takes.
 _LOG_SCALE = 600.0
 _MAX_WEIGHTS = 1 << 20
+_NOTHING = PartialSum(np.array([-np.inf, 0.0]))
 
 
 def has_counter() -> bool:
@@ -59,7 +60,7 @@ def counter_route(problem: Problem, formula: Formula, seconds: float) -> Route |
     clauses = [[int(literal) for literal in clause] for clause in formula.clauses]
     counting = _Counting(clauses, counted, weights, [list(map(int, each)) for each in literals])
     description = f"{len(shown.nodes):,} variables, by the model counter Ganak"
-    return Route("count", description, 0.0, partial(_InChild, counting, seconds))
+    return Route("count", description, -3.0, partial(_InChild, counting, seconds))
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,13 @@ class _Counting:
     weights: dict[int, float]
     # For each node, a literal for each value.
     literals: list[list[int]]
+
+    def answer(self, query: str, *arguments: object) -> Any:
+        """Return None if there is no solution."""
+        from pysat.solvers import Cadical153
+
+        with Cadical153(bootstrap_with=self.clauses) as solver:
+            return getattr(self, query)(solver, *arguments) if solver.solve() else None
 
     def log_z(self, solver: Any) -> PartialSum:
         return PartialSum(np.array([0.0, self._log_count([])]))
@@ -128,10 +136,10 @@ class _InChild:
         self._counting, self._seconds = counting, seconds
 
     def log_z(self, task: int) -> PartialSum:
-        return PartialSum(*self._ask("log_z"))
+        return self._ask("log_z") or _NOTHING
 
     def marginals(self, task: int) -> PartialSum:
-        return PartialSum(*self._ask("marginals"))
+        return self._ask("marginals") or _NOTHING
 
     def draws(self, task: int, count: int, rng: np.random.Generator) -> States:
         return np.asarray(self._ask("draws", count, rng))
@@ -145,23 +153,18 @@ class _InChild:
             raise LimitError(f"the model counter did not finish in {self._seconds:g} s; raise that with --time-limit")
         if child.returncode:
             raise LimitError(f"the model counter failed, with status {child.returncode}: it may be short of memory")
-        if (answer := pickle.loads(child.stdout)) is None:
-            raise UnsatisfiableError
-        return answer
+        return pickle.loads(child.stdout)
 
 
 def _main() -> None:
-    from pysat.solvers import Cadical153
-
     fields, seconds, query, arguments = pickle.load(sys.stdin.buffer)
     # Ganak hands its count over as decimal digits.
     sys.set_int_max_str_digits(0)
     faulthandler.dump_traceback_later(min(seconds, 1e9), exit=True)
-    with os.fdopen(os.dup(1), "wb") as output, Cadical153(bootstrap_with=fields["clauses"]) as solver:
+    with os.fdopen(os.dup(1), "wb") as output:
         # Ganak prints remarks of its own.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        answer = getattr(_Counting(**fields), query)(solver, *arguments) if solver.solve() else None
-        pickle.dump((answer.log, answer.values) if isinstance(answer, PartialSum) else answer, output)
+        pickle.dump(_Counting(**fields).answer(query, *arguments), output)
 
 
 if __name__ == "__main__":

@@ -29,8 +29,8 @@ from hardplus._targets.target import Target
 # An integer with more free bits is summed bit by bit. Marginals go further, since they are of whole values.
 _NODE_BITS, _MARGINAL_NODE_BITS = 8, 12
 # A sweep and a listing cannot be priced, so they are tried for this long, and then for longer.
-_SHORT_TRIES, _LONG_TRY = (0.2, 2.0), 30.0
-# A route that has a price is taken at once if it costs no more than so many tries.
+_SHORT_TRIES, _LONG_TRY = (0.5, 3.0), 30.0
+# Elimination goes first if it costs no more than so many tries.
 _TRIES_WORTH = 4
 _FOR_ESTIMATES = "For an estimate, compile the target, and use --method ais or hardplus sample on the model"
 
@@ -77,7 +77,7 @@ def plan_target(
     method: str = "auto",
     shown: Collection[int] | None = None,
     *,
-    with_counter: bool = True,
+    may_count: bool = True,
 ) -> TargetPlan:
     """Plan a query about the states that agree with the given bits, or about what they show of some bits.
 
@@ -95,7 +95,7 @@ def plan_target(
         problem, formula = tabulated(graph, nodes)
         problem = simplified(problem)
         forced = [node for node in problem.nodes[: len(nodes)] if len(node.codes) == 1]
-        chooser = _Chooser(graph, fixed, formula, query, seconds, method, with_counter)
+        chooser = _Chooser(graph, fixed, formula, query, seconds, method, may_count)
         pairs = [
             ([node for node in part.nodes if node.is_shown], chooser.route(part)) for part in independent_parts(problem)
         ]
@@ -121,21 +121,16 @@ class _Chooser:
     query: Query
     seconds: float
     method: str
-    with_counter: bool
+    may_count: bool
 
     def route(self, part: Problem) -> Route:
         if self.method == "auto" and not part.is_projected and (route := levels_route(part)):
             return route
-        priced = None if part.is_projected else elimination_route(part, self.query, math.inf)
-        if priced and not part.nodes:
-            return replace(priced, method="components", description="no variable that is free")
-        for effort, attempt in self._attempts(part) if self.method == "auto" else ():
-            if priced and priced.seconds <= min(_TRIES_WORTH * effort, self.seconds):
-                break
-            if route := attempt(min(effort, self.seconds)):
+        if not part.nodes and (route := elimination_route(part, self.query, math.inf)):
+            return replace(route, method="components", description="no variable that is free")
+        for attempt in self._attempts(part):
+            if route := attempt():
                 return route
-        if priced:
-            return priced
         is_countable = self.method == "auto" and self.query != "mode" and part.has_constraints and not has_counter()
         advice = "A model counter may do it: pip install 'hardplus[count]'. " * is_countable
         raise LimitError(
@@ -144,15 +139,22 @@ class _Chooser:
             + ("To optimise, use hardplus solve" if self.query == "mode" else _FOR_ESTIMATES)
         )
 
-    def _attempts(self, part: Problem) -> Iterator[tuple[float, Callable[[float], Route | None]]]:
-        if not part.has_constraints:
-            return
-        for effort in [*(each for each in _SHORT_TRIES if each < self.seconds), _LONG_TRY]:
+    def _attempts(self, part: Problem) -> Iterator[Callable[[], Route | None]]:
+        efforts = [*(each for each in _SHORT_TRIES if each < self.seconds), _LONG_TRY]
+        for effort in efforts if self.method == "auto" and part.has_constraints else ():
+            seconds = min(effort, self.seconds)
+            searches: list[Callable[[float], Route | None]] = [] if part.is_projected else [partial(sweep_route, part)]
+            if effort == _LONG_TRY and self.may_count and self.query != "mode" and has_counter():
+                searches.append(lambda _: counter_route(part, self._formula, self.seconds))
+            # Clauses suit the SAT solver, and sums the sweep.
+            place = len(searches) if part.sums or effort == _LONG_TRY else 0
+            searches.insert(place, lambda seconds: listing_route(part, self._formula.clauses, seconds))
             if not part.is_projected:
-                yield effort, partial(sweep_route, part)
-            if effort == _LONG_TRY and self.with_counter and self.query != "mode" and has_counter():
-                yield effort, lambda _: counter_route(part, self._formula, self.seconds)
-            yield effort, lambda seconds: listing_route(part, self._formula.clauses, seconds)
+                yield partial(elimination_route, part, self.query, min(_TRIES_WORTH * effort, self.seconds))
+            yield from (partial(search, seconds) for search in searches)
+        if not part.is_projected:
+            # Only a job that is meant to be long is worth the search for what its refusal would cost.
+            yield partial(elimination_route, part, self.query, math.inf if self.seconds > _LONG_TRY else self.seconds)
 
     @cached_property
     def _formula(self) -> Formula:

@@ -11,6 +11,7 @@ import numpy as np
 from hardplus._core.arrays import Bits, Floats, Ints, Mask
 from hardplus._core.errors import UnsatisfiableError
 from hardplus._core.terms import LevelTerm, Ridge
+from hardplus._core.variables import Variable
 from hardplus._exact.contraction import Scope, States, Table, at
 from hardplus._support.numerics import split
 
@@ -25,6 +26,11 @@ class Node(NamedTuple):
     codes: Bits
     # False for what a projection hides: such a node need only have some value that completes a state.
     is_shown: bool = True
+
+
+def indices_of(variable: Variable, codes: Bits) -> Ints:
+    """Return the index of the value that each row of a variable's own bits holds, or -1 if it holds none."""
+    return replace(variable, units=tuple(range(len(variable.units))))._indices(codes)
 
 
 class Steps(NamedTuple):

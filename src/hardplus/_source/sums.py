@@ -8,7 +8,7 @@ import numpy as np
 
 from hardplus._core.arrays import Floats, Ints, Mask
 from hardplus._core.errors import UnsatisfiableError
-from hardplus._exact.buckets import BucketElimination, Factors, Maxima, route_of
+from hardplus._exact.buckets import BucketElimination, Factors, Maxima, query_cost, route_of
 from hardplus._exact.contraction import Scope, States, Table
 from hardplus._exact.logs import largest, normalised
 from hardplus._exact.ordering import find_order
@@ -34,7 +34,7 @@ def elimination_route(problem: Problem, query: Query, seconds_to_beat: float) ->
         else:
             return None
     factors = Factors(sizes, tables, problem.grid)
-    if (order := find_order(factors.graph(), sizes, seconds_to_beat)) is None:
+    if (order := find_order(factors.graph(), sizes, seconds_to_beat / query_cost(query))) is None:
         return None
     nodes = counted(len(problem.nodes), "variable")
     if len(sizes) > len(problem.nodes):

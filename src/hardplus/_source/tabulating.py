@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -17,7 +16,7 @@ from hardplus._core.terms import Cases, Clauses, Inequality, LevelTerm, Polynomi
 from hardplus._core.terms import Table as BitTable
 from hardplus._core.variables import Variable
 from hardplus._exact.contraction import Scope, Table
-from hardplus._source.problem import Node, Problem, Steps, Sum, in_parts
+from hardplus._source.problem import Node, Problem, Steps, Sum, in_parts, indices_of
 from hardplus._support.numerics import exact_grid, split
 from hardplus._targets.clauses import Formula
 from hardplus._targets.draft import MAX_TABLE_VARIABLES
@@ -46,7 +45,7 @@ def nodes_of(
         elif len(free) <= most_bits:
             codes = np.tile(given, (1 << len(free), 1))
             codes[:, free[::-1]] = numbered_states(0, len(codes), len(free))
-            codes = codes[replace(variable, units=tuple(range(len(given))))._indices(codes) >= 0]
+            codes = codes[indices_of(variable, codes) >= 0]
         else:
             continue
         if not len(codes):

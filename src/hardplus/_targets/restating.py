@@ -156,6 +156,7 @@ def with_evidence(target: Target, given: Given, origin: str = "") -> Target:
         warnings=target.warnings,
         _rows=target._rows,
         _holds_sample=target._holds_sample,
+        _projection=target._projection,
         _recipe=target._recipe and target._recipe._replace(make=partial(_remade, target._recipe, given, origin)),
     )
 

@@ -68,6 +68,8 @@ class Target(Displayed):
     # Whether it is that, or has such a part.
     _holds_sample: bool = False
     warnings: tuple[str, ...] = ()
+    # If the source asks for a projection that could not be made: the bits that it shows, and the warning about it.
+    _projection: tuple[tuple[int, ...], str] | None = None
     # None if there is no encoding to choose, or if the target was read back from a model file.
     _recipe: Recipe | None = None
 

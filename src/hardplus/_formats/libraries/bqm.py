@@ -9,7 +9,7 @@ import numpy as np
 from hardplus._core.arrays import Ints
 from hardplus._core.errors import InputError
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
-from hardplus._formats.libraries.pairwise import Pairwise, side_note, visible_side, with_known_hidden
+from hardplus._formats.libraries.pairwise import Pairwise, side_note, units_of, visible_side, with_known_hidden
 from hardplus._formats.readers.dimod_files import read_dimod_file
 from hardplus._formats.readers.dimod_models import EnergyModel, from_dimod, is_dimod_object
 from hardplus._model import RBM
@@ -40,7 +40,8 @@ def _read(value: Any, choices: Choices) -> Reading:
     bits = graph.in_bits() if "SPIN" in energy.vartypes else graph
     note, is_guess = side_note(labels, visible), choices.visible is None and not len(graph.edges)
     warnings = (f"only the labels tell the layers apart: {note}",) * (is_guess and len(visible) < len(labels))
-    return Reading(*bits.model(visible, _activation(labels, visible), names), (note,), warnings)
+    model, error = bits.model(visible, _activation(labels, visible), names)
+    return Reading(model, error, (note,), warnings, units_of(labels, visible), (-(bits is not graph), 1))
 
 
 def _log_weight(energy: EnergyModel) -> Pairwise:

@@ -62,6 +62,10 @@ class Reading(NamedTuple):
     notes: tuple[str, ...] = ()
     # Assumptions that the user did not state, and that change the distribution.
     warnings: tuple[str, ...] = ()
+    # If the source is a target too: the unit of each of its variables, with the hidden units after the visible ones,
+    # and what it calls a unit's two states.
+    units: Mapping[Hashable, int] | None = None
+    values: tuple[int, int] = (0, 1)
 
 
 class Built(NamedTuple):

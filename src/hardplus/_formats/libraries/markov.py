@@ -9,10 +9,19 @@ import numpy as np
 
 from hardplus._core.errors import InputError, LimitError
 from hardplus._formats.libraries.codec import Built, Choices, Codec, Reading
-from hardplus._formats.libraries.pairwise import Pairwise, side_note, sums, total, visible_side, with_known_hidden
+from hardplus._formats.libraries.pairwise import (
+    Pairwise,
+    side_note,
+    sums,
+    total,
+    units_of,
+    visible_side,
+    with_known_hidden,
+)
 from hardplus._formats.readers.uai import Factor, read_network
 from hardplus._formats.source import Source
 from hardplus._model import RBM
+from hardplus._support.names import default_names
 
 # Within this, e^w is a normal float64. Solvers read anything beyond as infinity or as zero.
 _MAX_EXPONENT = 708
@@ -50,7 +59,9 @@ def _read(source: Any, choices: Choices) -> Reading:
     pairs = np.array(edges, dtype=np.int64).reshape(-1, 2)
     graph = Pairwise(float(values[0]), values[1 : 1 + size], pairs, values[1 + size :], total([*errors, rounding]))
     visible = visible_side(with_known_hidden(graph, _first_hidden(factors, size)), range(size), choices.visible)
-    return Reading(*graph.model(visible), (side_note(range(size), visible),), warnings)
+    return Reading(
+        *graph.model(visible), (side_note(range(size), visible),), warnings, units_of(default_names(size), visible)
+    )
 
 
 def _first_hidden(factors: Sequence[Factor], size: int) -> int:

@@ -125,6 +125,12 @@ def with_known_hidden(graph: Pairwise, first: int) -> Pairwise:
     return graph._replace(edges=edges, couplings=np.concatenate([graph.couplings, np.zeros(len(alone))]))
 
 
+def units_of(labels: Sequence[Hashable], visible: Ints) -> dict[Hashable, int]:
+    """Return the unit that `Pairwise.model` makes of each variable, with the hidden units after the visible ones."""
+    order = np.concatenate([visible, np.delete(np.arange(len(labels)), visible)])
+    return dict(zip(labels, np.argsort(order).tolist(), strict=True))
+
+
 def side_note(labels: Sequence[Hashable], visible: Ints) -> str:
     shown = listed([str(labels[number]) for number in visible.tolist()])
     return f"of {counted(len(labels), 'variable')}, these were read as visible: {shown or 'none'}"

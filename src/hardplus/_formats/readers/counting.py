@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 from hardplus._core.errors import InputError, LimitError
@@ -58,7 +59,7 @@ class Counting:
             given = ((line, word) for line, words in lines for word in words if word != "0")
             shown = [*(shown or []), *(abs(_literal(word, line, variables)) for line, word in given)]
         counting: Sequence[int] = range(1, variables.visible + 1) if shown is None else sorted(set(shown))
-        places = counting
+        places, projection = counting, None
         if len(counting) < variables.visible:
             try:
                 draft, places = project(draft, counting), range(1, len(counting) + 1)
@@ -69,6 +70,7 @@ class Counting:
                     f"target is over all {variables.visible}, so each state of those counts once for every way to "
                     "complete it"
                 )
+                projection = tuple(variable - 1 for variable in counting), draft.warnings[-1]
         if self.has_weights:
             self._weigh(draft, weights, counting, places)
             description += "; f = the sum of ln of the true literals' weights"
@@ -76,7 +78,7 @@ class Counting:
             power = _POWER_OF_TWO.fullmatch(words[0])
             _multiply(draft, [], 2 if power else _weight(words[0], line), int(power[1]) if power else 1)
             description += f"; every weight multiplied by {words[0]}"
-        return Target._of(draft, description)
+        return replace(Target._of(draft, description), _projection=projection)
 
     def _stated_weights(self, variables: Variables) -> Iterator[tuple[int, int, Exact]]:
         if entries := [(line, word) for line, words in self.of("weights") for word in words]:
