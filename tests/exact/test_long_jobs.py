@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from clusters import Cluster, wait_for
-from structures import dense, side_by_side
+from structures import dense, side_by_side, thinned
 
 import hardplus
-from hardplus._exact import enumeration, executors
+from hardplus._exact import buckets, contraction, enumeration, executors, ordering
 
 STORED = Path(__file__).parents[1] / "files" / "v1-checkpoint.json"
 # From a formula, since the stored checkpoint holds its digest.
@@ -62,6 +62,38 @@ def test_a_stored_checkpoint_of_version_1_resumes(tmp_path):
     # Another processor wrote it, so the last bits may differ.
     assert result.log_z.value == pytest.approx(fresh.log_z.value, rel=1e-14)
     np.testing.assert_allclose(np.r_[result.visible, result.hidden], np.r_[fresh.visible, fresh.hidden], atol=1e-13)
+
+
+def test_a_stored_elimination_resumes_with_its_own_cutset(tmp_path, monkeypatch):
+    # Today's search would fix no node.
+    monkeypatch.setattr(ordering, "_CHEAP_CUTS", 0)
+    places = np.arange(60 * 70)
+    numbers = (places**2 % 101 - 50) / 64
+    model = hardplus.RBM((numbers * (places**2 % 1009 < 48)).reshape(60, 70), numbers[:60], numbers[:70])
+    shutil.copy(STORED.with_name("v1-elimination.json"), tmp_path / "saved")
+    reports = []
+    result = hardplus.log_z(model, checkpoint=tmp_path / "saved", progress=lambda a, b: reports.append(a / b))
+    assert (reports[0] > 3 / 8, "8 times over" in result.route) == (True, True)
+    assert result.value == pytest.approx(hardplus.log_z(model).value, rel=1e-14)
+
+
+@pytest.mark.parametrize("query", [hardplus.log_z, hardplus.marginals, hardplus.mode])
+@pytest.mark.parametrize("is_target", [False, True])
+def test_an_elimination_resumes_within_its_task_and_shares_its_steps(query, is_target, tmp_path, monkeypatch):
+    for limit in (ordering, "_NUMPY_ENTRIES", 0), (contraction, "_LEAST_SHARE", 1), (buckets, "_KEPT_ENTRIES", 1):
+        monkeypatch.setattr(*limit)
+    monkeypatch.setattr(executors, "available_cores", lambda: 3)
+    model, options = thinned(22, 24, 1, share=0.25), {"method": "eliminate"}
+    if is_target:
+        pairs = {(int(i) + 1, int(j) + 23): model.weights[i, j] for i, j in np.argwhere(model.weights)}
+        model = hardplus.Target.from_polynomial(pairs, 46)
+    expected = bits(query(model, threads=1, **options))
+    for share in 0.2, 0.5, 0.9:
+        interrupted(query, model, tmp_path / "saved", share, threads=3, **options)
+    assert "paused" in json.loads((tmp_path / "saved").read_bytes().partition(b"\n")[0])
+    reports = []
+    resumed = query(model, checkpoint=tmp_path / "saved", progress=lambda a, b: reports.append(a / b), **options)
+    assert (bits(resumed), min(reports) >= 0.9) == (expected, True)
 
 
 @pytest.mark.parametrize(
