@@ -153,8 +153,10 @@ def test_clauses_are_known_by_number_and_line(read, tail):
 
 def test_the_first_broken_constraint_is_first_in_the_source():
     target = Target.from_expression("a + b + c == 1; a or b")
-    assert broken(target, [0, 0, 0]) == "constraint 1"
-    assert broken(Target.combine([Target.from_table([0, 0], names=["c"]), target]), [1, 0, 0]) == "part 2, constraint 2"
+    assert broken(target, [0, 0, 0]) == "a + b + c == 1"
+    assert broken(Target.from_expression("a or b;  # one\n a+b\n  ==1"), [1, 1]) == "a+b ==1 (line 2)"
+    both = Target.combine([target, Target.from_clauses([["a", "b"], ["~a"]])])
+    assert [broken(both, state) for state in ([0, 0, 1], [1, 0, 0])] == ["a or b", "part 2, clause 2"]
 
 
 def test_the_integers_of_a_multiplier_are_read_off_its_bits():

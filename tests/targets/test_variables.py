@@ -328,3 +328,13 @@ def test_a_counterexample_is_in_the_user_s_variables(cli):
 def test_a_word_may_hold_another_separator_and_a_number_an_exponent(write):
     target = load_target(write("c,n\nx;y,3.000e+00\nz,2\nz,2.0\n", "a.csv"))
     assert [list(each.values) for each in target.variables] == [["x;y", "z"], [2, 3]]
+
+
+def test_a_variable_named_as_a_multiplier_s_integer_is_that_integer():
+    parts = [Target.from_expression("a, b in range(4); 1 < a <= b"), load_target("multiplier:2")]
+    both = Target.combine(parts)
+    domains = {"a": range(4), "b": range(4), "product": range(16)}
+    assert_means(both, domains, lambda v: 0 if 1 < v["a"] <= v["b"] and v["a"] * v["b"] == v["product"] else None)
+    assert sorted(both.names) == sorted(parts[1].names)
+    with pytest.raises(InputError, match="x1 names a variable in one target and a bit in another"):
+        Target.combine([Target.from_expression("x1 in range(5)"), parts[1]])

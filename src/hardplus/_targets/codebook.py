@@ -85,6 +85,12 @@ class Codebook:
         labels = self.given_labels or self.bit_names
         return tuple(labels[entry] if isinstance(entry, int) else entry.label for entry in self.entries)
 
+    @cached_property
+    def with_own_bits(self) -> list[Variable]:
+        """The variables whose bits are named for their code, unlike those of a spin or of an adder's integers."""
+        names = self.bit_names
+        return [each for each in self.coded.values() if is_encoded(each) and not is_plain_name(names[each.units[0]])]
+
     def forbidding(self) -> list[tuple[Variable, Term]]:
         """Return each variable some of whose bits' states are no code, with the term that forbids those."""
         return [(each, each._forbidding()) for each in self.coded.values() if each.size < 1 << len(each.units)]

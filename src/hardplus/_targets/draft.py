@@ -232,7 +232,7 @@ class Draft:
         if self._forbidden is not None:
             cubes, can_hold = _packed(self._forbidden)
             terms.append(Clauses(cubes))
-            labels.extend(self._clause_labels.texts, self._clause_labels.rows[can_hold])
+            labels.extend(self._clause_labels.texts, self._clause_labels.rows.compress(can_hold, axis=0))
         if self._products is not None or not (terms or self._others):
             cubes, can_hold = _packed(self._products or [])
             pairs = list(map(nearest, compress(self._coefficients, can_hold.tolist())))

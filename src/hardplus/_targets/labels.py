@@ -32,6 +32,8 @@ class Labels:
 
     def __init__(self, labels: Iterable[Label] = ()) -> None:
         self.texts: dict[Hashable, int] = {}
+        self._rows = np.zeros((0, len(Label._fields)), dtype=np.int64)
+        # Those appended since `rows` was last asked for.
         self._cells = array("q")
         for label in labels:
             self.append(label)
@@ -45,18 +47,20 @@ class Labels:
     @property
     def rows(self) -> Ints:
         """Each label's fields, with its text as a position among `texts`."""
-        return np.array(self._cells, dtype=np.int64).reshape(-1, len(Label._fields))
+        if self._cells:
+            self._rows = np.vstack([self._rows, np.reshape(self._cells, (-1, len(Label._fields)))])
+            self._cells = array("q")
+        return self._rows
 
     def append(self, label: Label) -> None:
         self._cells.extend((self.texts.setdefault(label.text, len(self.texts)), *label[1:]))
 
     def extend(self, texts: Iterable[Hashable], rows: Ints) -> None:
-        """Add labels that are given as `texts` and `rows`."""
-        places = np.array([self.texts.setdefault(text, len(self.texts)) for text in texts], dtype=np.int64)
-        self._cells.frombytes(np.column_stack([places[rows[:, 0]], rows[:, 1:]]).astype(np.int64).tobytes())
-
-    def __len__(self) -> int:
-        return len(self._cells) // len(Label._fields)
+        """Add labels that are given as `texts` and `rows`, which are not copied if they need not be."""
+        places = [self.texts.setdefault(text, len(self.texts)) for text in texts]
+        if places != list(range(len(places))):
+            rows = np.column_stack([np.take(places, rows[:, 0]), rows[:, 1:]])
+        self._rows = np.vstack([self.rows, rows]) if len(self.rows) else rows
 
     def take(self, places: Ints | slice = slice(None)) -> list[Label]:
         texts = list(self.texts)

@@ -74,6 +74,8 @@ def _gathered(pairs: list[tuple[float, float]]) -> tuple[Floats, float]:
 
 def nearest(number: Exact | float) -> tuple[float, float]:
     """Return the nearest float, and a bound on its error."""
+    if type(number) is int and number.bit_length() <= 53:
+        return float(number), 0.0
     try:
         value = float(number)
     except OverflowError as error:

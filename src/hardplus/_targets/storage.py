@@ -93,7 +93,8 @@ def _unpacked(header: Any, arrays: Mapping[str, NDArray[Any]], names: Sequence[s
 
     text, rows = json.loads(arrays["text"].tobytes()), reader.integers().reshape(-1, len(Label._fields))
     _check(reader.is_done, "more numbers follow it")
-    _check(len(rows) == label_starts(graph.terms)[-1] and np.all(rows[:, 0] >= 0), "its labels do not fit its terms")
+    have_texts = np.all((rows[:, 0] >= 0) & (rows[:, 0] < len(text["labels"])))
+    _check(len(rows) == label_starts(graph.terms)[-1] and have_texts, "its labels do not fit its terms")
     labels = Labels.of(map(_as_label, text["labels"]), rows)
     name, beta, is_maximised = header["objective"]
     description, warnings = header["description"], header["warnings"]

@@ -22,12 +22,14 @@ from hardplus._support.names import GivenLiteral
 from hardplus._targets import builders
 from hardplus._targets.builders import Coefficients, Declared, Names, Number
 from hardplus._targets.codebook import Codebook, is_encoded
+from hardplus._targets.combining import combined
 from hardplus._targets.draft import Draft
 from hardplus._targets.expressions import add_expression
 from hardplus._targets.labels import Label, Labels, first_broken, label_places, label_starts
+from hardplus._targets.matching import for_model
 from hardplus._targets.objective import Objective, log_weight_of
 from hardplus._targets.outline import Encodings, Outline
-from hardplus._targets.restating import Recipe, combined, for_model
+from hardplus._targets.restating import Recipe
 from hardplus._targets.tables import listed_states
 
 # A target that is made of a bare graph works these out for itself.

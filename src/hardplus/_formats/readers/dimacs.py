@@ -29,7 +29,8 @@ _TITLE = re.compile(r"(?!p\s)(?=.*[^\W\d_]{2})", re.IGNORECASE)
 # The files of the MaxSAT Evaluations have no header, but state their size in a comment.
 _STATED_CLAUSES = re.compile(r'^c +"ncls": *([0-9]{1,18})', re.MULTILINE)
 _COMMENT = re.compile(r"\n[ \t]*[cC#].*")
-_ONLY_LITERALS = re.compile(r"\s*+(?:(?:-?[1-9][0-9]{0,8}+|0)(?:\s++|\Z))++", re.ASCII)
+_MAX_LITERAL_LENGTH = 10
+_WHOLE_CLAUSE = re.compile(r"(?:-?[1-9][0-9]{0,8} +)+0")
 _BOUNDED_SUM = re.compile(r"([^<>]*)([<>]=)\s*(\S+)(?:\s+0)?")
 
 
@@ -78,16 +79,19 @@ def _plain_clauses(source: Source, header: _Header) -> tuple[Ints, Ints] | None:
 
     Returns the literals, and the line on which each clause ends.
     """
-    body = _COMMENT.sub("\n", "\n" + source.text.split("\n", header.line)[-1])
-    if not _ONLY_LITERALS.fullmatch(body):
+    body = _COMMENT.sub("\n", "\n" + source.text.split("\n", header.line)[-1] + "\n").encode()
+    if body.translate(None, b"0123456789- \t\r\n"):
+        return None
+    text = np.frombuffer(body, dtype=np.uint8)
+    starts, stops = 1 + np.flatnonzero(np.diff(text > ord(" "))).reshape(-1, 2).T
+    is_negative, is_end = text[starts] == ord("-"), (text[starts] == ord("0")) & (stops - starts == 1)
+    are_numbers = np.all((is_end | (text[starts + is_negative] > ord("0"))) & (stops - starts <= _MAX_LITERAL_LENGTH))
+    if not (len(starts) and are_numbers and is_end[-1] and body.count(b"-") == is_negative.sum()):
         return None
     literals = np.fromstring(body, dtype=np.int64, sep=" ")
-    is_whole = literals[-1] == 0 and np.count_nonzero(literals == 0) == header.clauses
-    if not is_whole or np.abs(literals).max() > header.visible:
+    if is_end.sum() != header.clauses or np.abs(literals).max() > header.visible:
         return None
-    text = np.frombuffer(body.encode(), dtype=np.uint8)
-    ends = np.flatnonzero((text[1:] == ord("0")) & (text[:-1] <= ord(" ")))
-    return literals, header.line + np.searchsorted(np.flatnonzero(text == ord("\n")), ends, side="right")
+    return literals, header.line + np.searchsorted(np.flatnonzero(text == ord("\n")), starts[is_end])
 
 
 def read_wcnf(source: Source, options: Options) -> Target:
@@ -203,6 +207,12 @@ def _read_clauses(lines: Lines, header: _Header | None, *, weighted: bool) -> It
         last_line = number
         if "=" in line and not (literals or prefix):
             yield _read_sum(number, line, header, weighted=weighted)
+            continue
+        *weight, rest = line.split(None, weighted)
+        # The usual line is one whole clause, and is read at once unless it is at fault.
+        whole = list(map(int, rest.split()[:-1])) if not (literals or prefix) and _WHOLE_CLAUSE.fullmatch(rest) else []
+        if whole and max(map(abs, whole)) <= highest:
+            yield _Clause(number, "".join(weight), whole)
             continue
         if line[0] in "xX" and not weighted:
             if literals or prefix:

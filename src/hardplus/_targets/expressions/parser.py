@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise
+from typing import NamedTuple
 
 from hardplus._core.errors import InputError
 from hardplus._targets.draft import RELATIONS
@@ -30,6 +31,7 @@ _LEVELS = {
     **dict.fromkeys(RELATIONS, _COMPARE),
     **dict.fromkeys(("*", "/", "//", "%"), _PRODUCT),
 }
+_MAX_SHOWN = 60
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _FUNCTIONS = ("abs", "min", "max")
 _ADVICE = {
@@ -42,17 +44,26 @@ _ADVICE = {
 }
 
 
-def parse(text: str, outline: Outline) -> tuple[list[tuple[Token, Node]], dict[int, Sequence[Exact]]]:
+class Statement(NamedTuple):
+    start: Token
+    node: Node
+    # How it begins, as the user wrote it.
+    text: str
+
+
+def parse(text: str, outline: Outline) -> tuple[list[Statement], dict[int, Sequence[Exact]]]:
     """Declare the variables in the outline. Return the other statements, and what each variable evaluates to."""
     declarations: set[Declaration] = set()
     if isinstance(text, str) and re.search(r"\bin\b", text):
         # A variable may be used before it is declared, so a first reading only looks for declarations.
         scout = Scout(outline)
-        declarations = scout.declare(node for _, node in _Parser(text, scout).statements())
+        declarations = scout.declare(each.node for each in _Parser(text, scout).statements())
     domains = Domains(outline, declarations)
     statements = _Parser(text, domains).statements()
     # All that is left of a declaration is True.
-    return [pair for pair in statements if not (declarations and pair[1].is_truth and pair[1].value)], domains.numbers
+    return [
+        each for each in statements if not (declarations and each.node.is_truth and each.node.value)
+    ], domains.numbers
 
 
 class _Parser:
@@ -64,17 +75,19 @@ class _Parser:
         self._domains = domains
         self._depth = self._brackets = 0
         self._loose_sign: Token | None = None
+        self._written = ""
 
-    def statements(self) -> list[tuple[Token, Node]]:
-        found: list[tuple[Token, Node]] = []
+    def statements(self) -> list[Statement]:
+        found: list[Statement] = []
         while self._next.kind != "end" or not found:
-            self._loose_sign, start = None, self._next
+            self._loose_sign, self._written, start = None, "", self._next
             node = self._expression(_IF)
             if node.kind == "name" and self._next.kind == ",":
                 node = self._several(node)
             if node.is_word:
                 raise start.error(NO_NUMBER)
-            found.append((start, node))
+            text = self._written.strip()
+            found.append(Statement(start, node, text if len(self._written) <= _MAX_SHOWN else f"{text} ..."))
             if self._loose_sign is not None and node.is_truth:
                 raise self._loose_sign.error("is this line part of the constraint? Use brackets if so, and ';' if not")
             if self._next.kind != "end":
@@ -126,6 +139,8 @@ class _Parser:
 
     def _take(self) -> Token:
         self._last, self._next = self._next, next(self._tokens, self._next)
+        if len(self._written) <= _MAX_SHOWN:
+            self._written += " " * self._last.is_apart + self._last.text
         return self._last
 
     def _expect(self, kind: str, what: str) -> None:

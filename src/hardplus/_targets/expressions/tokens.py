@@ -36,6 +36,8 @@ class Token(NamedTuple):
     text: str
     line: int
     column: int
+    # Whether anything stands between it and the token before.
+    is_apart: bool = False
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{cause} (column {self.column} of the expression)", line=self.line)
@@ -50,16 +52,17 @@ def tokens(text: str) -> Iterator[Token]:
     if len(text) > _MAX_LENGTH:
         raise InputError(f"the expression is longer than the limit of {_MAX_LENGTH:,} characters")
     text = unicodedata.normalize("NFC", text.replace("\r\n", "\n")).rstrip()
-    line, line_start, position = 1, 0, 0
+    line, line_start, position, last_end = 1, 0, 0, 0
     for match in _TOKEN.finditer(text):
         if breaks := text.count("\n", position, match.start()):
             line, line_start = line + breaks, text.rindex("\n", position, match.start()) + 1
         position, word, kind = match.start(), match[0], match.lastgroup
         if kind == "operator" or word.lower() in _WORDS or word == "in":
             kind = _SPELLINGS.get(word, word.lower())
-        token = Token(kind or "", word, line, position - line_start + 1)
+        token = Token(kind or "", word, line, position - line_start + 1, position > last_end)
         if kind == "name" and (keyword.iskeyword(word) or word.lower() in ("inf", "nan") or not word.isidentifier()):
             raise token.error(f"{token} cannot name a variable")
         if kind != "skipped":
+            last_end = match.end()
             yield token
     yield Token("end", "", line, len(text) - line_start + 1)
