@@ -102,7 +102,7 @@ def read_wcnf(source: Source, options: Options) -> Target:
     lines = _statements(source)
     header = None if letters is None else _read_header(source, lines, _WCNF_HEADER, "p wcnf VARIABLES CLAUSES [TOP]")
     clauses, top = _read_clauses(lines, header, weighted=True), header.top if header else None
-    draft, hard, soft, highest = Draft(), Counter[str](), [], 0
+    draft, hard, soft, mentioned = Draft(), Counter[str](), [], {0}
     for clause in clauses if header is None else _as_declared(clauses, header):
         weight = None if clause.prefix in ("h", "H") else read_exact(clause.prefix, "a weight or h", clause.line)
         if weight is None or (top is not None and weight >= top):
@@ -112,11 +112,11 @@ def read_wcnf(source: Source, options: Options) -> Target:
         else:
             draft.name_next("clause")
             soft.append(([-literal for literal in clause.literals], weight))
-        highest = max([highest, *map(abs, clause.literals)])
+        mentioned.update(clause.literals)
     if header is None:
         _check_whole(source, hard.total() + len(soft))
 
-    draft.variables = Variables(highest if header is None else header.visible)
+    draft.variables = Variables(max(map(abs, mentioned)) if header is None else header.visible)
     draft.objective = Objective("falsified weight", options.beta)
     if soft:
         draft.add_costs(draft.objective, soft)
