@@ -23,6 +23,7 @@ from hardplus._support.names import count_auxiliary, default_names
 from hardplus._support.numerics import split_fully
 
 if TYPE_CHECKING:
+    from hardplus._targets.codebook import Codebook
     from hardplus._targets.target import Target
 
 ACTIVATIONS = tuple(map(str, Activation))
@@ -47,6 +48,12 @@ class Carried(NamedTuple):
     claim: Claim | None = None
     # From the model that was compiled to the last one before this. Proofs go through them.
     sources: tuple[Ancestor, ...] = ()
+    # The integers and categories of a sample, which stay though its rows do not.
+    variables: Codebook | None = None
+
+    @property
+    def codebook(self) -> Codebook | None:
+        return self.variables if self.target is None else self.target._codebook
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)

@@ -338,3 +338,11 @@ def test_a_variable_named_as_a_multiplier_s_integer_is_that_integer():
     assert sorted(both.names) == sorted(parts[1].names)
     with pytest.raises(InputError, match="x1 names a variable in one target and a bit in another"):
         Target.combine([Target.from_expression("x1 in range(5)"), parts[1]])
+
+
+def test_a_model_of_a_sample_keeps_its_variables_and_not_its_rows(cli, write):
+    write("colour,size\nred,1\nred,3\nred,3\nblue,2\ngreen,1\n", "a.csv")
+    assert cli("compile", "a.csv", "-o", "m").code == cli("convert", "m", "--dtype", "float32", "-o", "n").code == 0
+    assert hardplus.load("n").target is None
+    sizes = cli("marginals", "n", "--given", "colour=red", "--json").json["variables"]["size"]
+    assert sizes == pytest.approx({"1": 1 / 3, "2": 0, "3": 2 / 3}, abs=0.01)

@@ -177,7 +177,8 @@ def compile(
         check_distinct(output, name, "the model would overwrite its own target")
 
     def finished(model: RBM, *, is_proved: bool = True) -> RBM:
-        model = model._carrying(Carried(loaded, replace(claim, keeps_mode=False) if is_proved else None))
+        variables = loaded._codebook if loaded._codebook.coded and not (bare or can_pack(loaded)) else None
+        model = model._carrying(Carried(loaded, replace(claim, keeps_mode=False) if is_proved else None, (), variables))
         return without_target(model) if bare or not can_pack(loaded) else model
 
     # Threads would change the order of sums, and with it the course of a search.

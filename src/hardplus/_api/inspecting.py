@@ -55,7 +55,7 @@ def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool
     """
     order = None if couplings is None else whole_number(couplings, "couplings", 0)
     loaded = as_model(model)
-    target, claim, sources = loaded._carried
+    target, claim, sources, _ = loaded._carried
     return Inspection(
         visible=loaded.visible,
         hidden=loaded.hidden,

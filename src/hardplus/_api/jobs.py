@@ -114,9 +114,8 @@ def naming_the_cause(subject: Subject, source: object) -> Iterator[None]:
 
 def _of_model(reading: Reading, given: Given, name: str | None) -> Subject:
     model, warnings = _checked(reading.model, name), reading.warnings
-    target, names = model.target, model.names[: model.visible - model.auxiliary]
-    if target is not None and target.names == model.names[: target.visible]:
-        codebook = target._codebook
+    codebook, names = model._carried.codebook, model.names[: model.visible - model.auxiliary]
+    if codebook is not None and codebook.bit_names == model.names[: codebook.visible]:
         bits = replace(codebook, visible=model.visible, given_names=model.names, given_labels=None).fixed_bits(given)
     else:
         codebook, bits = Codebook(len(names), names), read_given(given, model.names)

@@ -108,7 +108,7 @@ class Question:
             doubts += [f"the model carries no claim, so {claim} was checked"] * (not is_stated and own is None)
         elif not is_stated and own not in (None, claim):
             doubts.append(f"with a TARGET the claim is {claim} unless you state one, but this model was made for {own}")
-        known = None if reading.model.target is None else reading.model.target._codebook
+        known = reading.model._carried.codebook
         matched = as_target(target, by_sign=claim.kind == "margin", **options)._in_order_of(reading.model.names, known)
         statement = Statement(reading.model, matched._graph, claim, reading.error)
         warnings = tuple(dict.fromkeys([*reading.warnings, *matched.warnings]))

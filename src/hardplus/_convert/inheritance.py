@@ -16,8 +16,8 @@ _ANY_MARGIN = Claim("margin", math.ulp(0.0))
 
 def inheriting(source: RBM, changed: Changed) -> RBM:
     """Return the changed model, carrying on whatever its source carries, and the source's certificate."""
-    model, (target, claim, earlier) = changed.chain.model, source._carried
-    if model is source or not (target or earlier or source.certificate):
+    model, (target, claim, earlier, variables) = changed.chain.model, source._carried
+    if model is source or not (target or earlier or source.certificate or variables):
         return model
     if changed.scale != 1 and claim is not None and claim.kind != "margin":
         # Only a margin survives scaling. The values of g are compared with the source's own.
@@ -28,7 +28,7 @@ def inheriting(source: RBM, changed: Changed) -> RBM:
         sources = earlier if _is_needless(earlier, steps, model, error) else (*earlier, *steps)
     sources = tuple(Ancestor(each._carrying(Carried()), factor) for each, factor in sources)
     model = model._carrying(Carried(target, None, sources))
-    return model._carrying(Carried(target, claim and _claim_left(claim, error, scale, model), sources))
+    return model._carrying(Carried(target, claim and _claim_left(claim, error, scale, model), sources, variables))
 
 
 def _is_needless(earlier: tuple[Ancestor, ...], steps: tuple[Ancestor, ...], model: RBM, error: float) -> bool:

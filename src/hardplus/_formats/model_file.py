@@ -24,7 +24,7 @@ from hardplus._formats.source import MAX_UNPACKED_BYTES, decompressed
 from hardplus._model import RBM, Ancestor, Carried, DType
 from hardplus._support.arguments import as_floats, indices_fit
 from hardplus._support.names import default_names
-from hardplus._targets.storage import pack, unpack
+from hardplus._targets.storage import pack, pack_variables, unpack, unpack_variables
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -72,7 +72,7 @@ def header_of(model: RBM) -> dict[str, Any]:
 
 def without_target(model: RBM) -> RBM:
     """Leave out the target and the sources, and the certificate's witness, which is a solution or a row of data."""
-    model = model._carrying(Carried(None, model._carried.claim))
+    model = model._carrying(Carried(None, model._carried.claim, (), model._carried.variables))
     if isinstance(hints := header_of(model).get("certificate"), dict) and hints.get("witness"):
         vars(model)["certificate"] = json.dumps(hints | {"witness": None})
     return model
@@ -141,6 +141,8 @@ def _packed(carried: Carried) -> tuple[dict[str, Any], Tensors]:
     groups: dict[str, Tensors] = {}
     if carried.target is not None:
         entries["target"], groups["target"] = pack(carried.target)
+    if carried.variables is not None:
+        entries["variables"] = pack_variables(carried.variables)
     for number, (source, scale) in enumerate(carried.sources):
         entries.setdefault("sources", []).append(header_of(source) | {"names": None, "scale": scale})
         groups[f"source{number}"] = tensors_of(source)
@@ -156,7 +158,8 @@ def _unpacked(header: dict[str, Any], arrays: Tensors, model: RBM) -> Carried:
     if not isinstance(listed := header.get("sources", []), list) or len(listed) > _MOST_SOURCES:
         raise InputError(f"the sources that it carries are no list of at most {_MOST_SOURCES}")
     sources = (_source(entry, groups.get(f"source{number}", {}), model) for number, entry in enumerate(listed))
-    return Carried(target, _claim(header.get("claim")), tuple(sources))
+    variables = unpack_variables(header["variables"], model.names) if "variables" in header else None
+    return Carried(target, _claim(header.get("claim")), tuple(sources), variables)
 
 
 def _claim(entry: Any) -> Claim | None:

@@ -5,7 +5,8 @@ objective's exact numbers. The terms that forbid invalid codes are not stored, b
 """
 
 import json
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from fractions import Fraction
 from typing import Any
@@ -21,7 +22,7 @@ from hardplus._core.graph import FactorGraph
 from hardplus._core.terms import Cases, Clauses, Equation, Inequality, ModelTerm, Polynomial, Ridge, Table, Term
 from hardplus._core.variables import ENCODINGS, Variable, width_of
 from hardplus._model import ACTIVATIONS, RBM, is_sparse_better
-from hardplus._targets.codebook import MAX_LISTED_VALUES, Codebook, as_values, bit_names, is_plain_name
+from hardplus._targets.codebook import MAX_LISTED_VALUES, MAX_VALUES, Codebook, as_values, bit_names, is_plain_name
 from hardplus._targets.labels import Label, Labels, label_starts
 from hardplus._targets.numbers import Value
 from hardplus._targets.objective import Objective, Part
@@ -52,7 +53,7 @@ def pack(target: Target) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         writer.term(term)
     writer.integers(labels.rows.reshape(-1))
     text = {
-        "variables": pack_codebook(target._codebook),
+        "variables": _packed_codebook(target._codebook),
         "labels": list(map(_as_json, labels.texts)),
         "parts": [
             [places[id(term)], None if exact is None else list(map(_as_text, exact))] for term, exact in objective.parts
@@ -71,8 +72,15 @@ def pack(target: Target) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
 
 def unpack(header: Any, arrays: Mapping[str, NDArray[Any]], names: Sequence[str]) -> Target:
     """Undo `pack`, or raise InputError. `names` are those of the model's visible units; the target's come first."""
-    try:
+    with _reading():
         return _unpacked(header, arrays, names)
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    """JSON can hold anything in any place."""
+    try:
+        yield
     except (ValueError, ArithmeticError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = error.cause if isinstance(error, InputError) else repr(error)[:200]
         raise InputError(f"the target that it carries is damaged: {cause}") from error
@@ -101,13 +109,23 @@ def _unpacked(header: Any, arrays: Mapping[str, NDArray[Any]], names: Sequence[s
     _check(isinstance(warnings, list) and {type(each) for each in (name, description, *warnings)} == {str}, "bad text")
     _check(type(beta) in (int, float) and np.isfinite(float(beta)) and type(is_maximised) is bool, "bad objective")
     objective = Objective(name, beta, is_maximised, tuple(_part(terms, *each) for each in text["parts"]))
-    codebook = unpack_codebook(text["variables"], tuple(names[:visible]))
+    codebook = _codebook(text["variables"], tuple(names[:visible]))
     _check(not codebook.forbidding() or graph.model_term is None, "a model is not its only term")
     return Target._assembled(graph, description, codebook, objective, labels, warnings=tuple(warnings))
 
 
-def pack_codebook(codebook: Codebook) -> dict[str, Any]:
-    """Return the variables as JSON. They hold no data, so they may be stored where the target is not."""
+def pack_variables(codebook: Codebook) -> dict[str, Any]:
+    """Return the variables alone, as JSON. They hold no rows, so they may be stored where the target is not."""
+    return {"visible": codebook.visible, **_packed_codebook(codebook)}
+
+
+def unpack_variables(packed: Any, names: Sequence[str]) -> Codebook:
+    with _reading():
+        _check(0 <= packed["visible"] <= len(names), "it has more variables than the model")
+        return _codebook(packed, tuple(names[: packed["visible"]]))
+
+
+def _packed_codebook(codebook: Codebook) -> dict[str, Any]:
     coded = []
     for place, variable in codebook.coded.items():
         values = variable.values
@@ -116,8 +134,8 @@ def pack_codebook(codebook: Codebook) -> dict[str, Any]:
     return {"coded": coded, "labels": codebook.given_labels and list(map(_as_json, codebook.given_labels))}
 
 
-def unpack_codebook(packed: Any, names: tuple[str, ...]) -> Codebook:
-    """Undo `pack_codebook`. Each variable must be the very one that the names of its bits state."""
+def _codebook(packed: Any, names: tuple[str, ...]) -> Codebook:
+    """Each variable must be the very one that the names of its bits state."""
     coded = {place: _variable(names, *rest) for place, *rest in packed["coded"]}
     units = [unit for variable in coded.values() for unit in variable.units]
     _check(len(set(units)) == len(units), "two variables share a bit")
@@ -145,6 +163,7 @@ def _variable(names: tuple[str, ...], name: Any, label: Any, spelled: Any, encod
     # The integers of an adder are read off bits that have other names.
     own = [names[unit] for unit in units]
     is_view = encoding == "binary" and values == range(1 << len(units)) and all(map(is_plain_name, own))
+    _check(is_view or variable.size <= MAX_VALUES, f"{name} has too many values")
     _check(is_view or own == bit_names(name, values, encoding), f"the bits of {name} are named for another code")
     return variable
 
