@@ -1,7 +1,9 @@
 """Lower bounds: never above a model that exists, and as strong as their formulas."""
 
 import math
+from contextlib import contextmanager
 from itertools import combinations
+from unittest.mock import patch
 
 import numpy as np
 import oracle
@@ -21,20 +23,32 @@ from problems import (
 )
 
 import hardplus
-from hardplus._bounds.demands import Pairs, States
 from hardplus._bounds.entropy import _in_nats
 from hardplus._bounds.listing import allowed_states
-from hardplus._bounds.subcubes import tabulate_around
-from hardplus._bounds.table import all_bounds
-from hardplus._bounds.views import Effort
+from hardplus._bounds.relaxations import Listed, Pairs, States
+from hardplus._bounds.subcubes import SubCubes
 from hardplus._core.claim import Claim
 from hardplus._core.cubes import Cubes
 from hardplus._core.terms import Cases, Clauses, Equation, Inequality, ModelTerm, Polynomial, Ridge, Table
-from hardplus._support.arguments import as_claim
 from hardplus._targets.tables import tabulate
 
-# Makes a target of five variables count as too large to tabulate.
-TINY = Effort(table=4, dense=3, sub_cube=4, sub_cubes=2, listed=1e6, entries=1e9, search=1e8)
+SIZES = ("_TABLE", "_DENSE_TABLE", "_GIVEN_TABLE", "_GIVEN_DENSE_TABLE", "_SMALL_SUB_CUBE", "_SUB_CUBE", "_SUB_CUBES")
+
+
+@contextmanager
+def on_parts():
+    """Makes a target of five variables count as too large to tabulate, and a matrix as too large to take whole."""
+    with (
+        patch.multiple("hardplus._bounds.relaxing", **dict(zip(SIZES, (4, 3, 4, 3, 3, 4, 2), strict=True))),
+        patch("hardplus._bounds.rank._MOST_ENTRIES", 30),
+        patch("hardplus._bounds.correlation._MOST_ENTRIES", 30),
+    ):
+        yield
+
+
+def in_closed_form(target, **options):
+    with patch("hardplus._bounds.relaxing._TABULATING_WORK", 0):
+        return hardplus.bound(target, **options).bounds
 
 
 def units(target, name, **options):
@@ -60,9 +74,9 @@ def values_of(model):
 def assert_no_bound_exceeds(model, target, **claim):
     limits = {"max_weight": model.max_weight or None, "max_output": np.abs(outputs(model)).max(initial=0) or None}
     result = hardplus.bound(target, activation=model.activation, **limits, **claim)
-    claimed = as_claim(claim.get("eps"), claim.get("margin"))
-    on_parts = all_bounds(target._graph, claimed, model.activation, *limits.values(), efforts=[TINY])
-    assert not [bound for bound in (*result.bounds, *on_parts) if bound.applies and bound.units > model.hidden]
+    with on_parts():
+        other = hardplus.bound(target, activation=model.activation, **limits, **claim)
+    assert max(result.lower_bound, other.lower_bound) <= model.hidden
     return result.lower_bound
 
 
@@ -203,7 +217,9 @@ def test_dont_care_states_bind_only_under_eps():
         ("ip:5000", {"margin": 1, "max_weight": 1}, 2**490),
         ("ip:100", {"eps": 1e-6}, 99),
         ("ip:100", {"activation": "hardplus"}, 49),
+        ("ip:10", {"activation": "hardplus"}, 5),
         ("adder:4", {}, 9),
+        ("adder:7", {"activation": "hardplus", "margin": 1}, 15),
         ("multiplier:4", {}, 8),
         ("multiplier:7", {}, 14),
     ],
@@ -216,11 +232,8 @@ def test_known_targets(target, options, least):
 @pytest.mark.parametrize("claim", [{"eps": 1e-3}, {"margin": 2}])
 def test_closed_forms_agree_with_the_table(target, claim):
     loaded = hardplus.load_target(target)
-    # With an effort too small for any table, only the closed forms speak.
-    closed = all_bounds(
-        loaded, as_claim(claim.get("eps"), claim.get("margin")), "softplus", 0.5, efforts=[Effort(*[0] * 7)]
-    )
-    tabled = hardplus.bound(hardplus.Target.from_table(tabulate(loaded)), max_weight=0.5, **claim).bounds
+    closed = in_closed_form(loaded, max_weight=0.5, **claim)
+    tabled = hardplus.bound(hardplus.Target.from_table(tabulate(loaded._graph)), max_weight=0.5, **claim).bounds
     closed, tabled = ({bound.name: bound.units for bound in bounds} for bounds in (closed, tabled))
     assert closed["dual total correlation"] == tabled["dual total correlation"]
     assert closed["curvature"] >= tabled["curvature"] > 0
@@ -243,7 +256,7 @@ def test_inner_product_is_known_by_its_terms_and_found_by_the_search():
 def test_the_closed_form_for_weighted_pairs_is_near_the_tables(values, eps):
     pairs = Cubes.of([(index, index + 5) for index in range(1, 6)])
     target = target_of(10, *(Ridge(pairs, np.tile(values, 3)),))
-    found = all_bounds(target._graph, Claim("eps", eps), "softplus", 0.01, efforts=[Effort(*[0] * 7)])
+    found = in_closed_form(target, eps=eps, max_weight=0.01)
     tabled = hardplus.bound(hardplus.Target.from_table(tabulate(target._graph)), eps=eps, max_weight=0.01).bounds
     closed, tabled = ({bound.name: bound.units for bound in bounds} for bounds in (found, tabled))
     assert abs(closed["rank"] - tabled["rank"]) <= 1
@@ -306,8 +319,8 @@ def test_the_matching_does_not_exceed_a_planted_sparse_model(seed, activation):
     for first, second in rng.permutation(visible)[:6].reshape(3, 2) + 1:
         terms.append(Polynomial(Cubes.of([(first, second), (first, -second)]), np.array([50.0, 50.0])))
     target = target_of(visible, *tuple(terms))
-    found = all_bounds(target._graph, Claim("eps", eps), activation, efforts=[TINY])
-    assert next(bound.units for bound in found if bound.name == "matching") <= hidden
+    with on_parts():
+        assert units(target, "matching", eps=eps, activation=activation) <= hidden
 
 
 def test_sub_cubes_bound_a_large_target():
@@ -316,7 +329,6 @@ def test_sub_cubes_bound_a_large_target():
     cluster = range(100, 3000, 300)
     couplings = dict.fromkeys(combinations(cluster, 2), -8.0)
     target = hardplus.Target.from_polynomial(chain | couplings, 3000)
-    assert hardplus.bound(target).lower_bound >= 7
     assert hardplus.bound(target).lower_bound >= 7
 
 
@@ -341,7 +353,7 @@ def test_a_sub_cube_is_a_slice_of_the_table(seed):
     face = tuple(slice(None) if axis in kept else base[axis] for axis in range(6))
     for term in terms:
         expected = tabulate(target_of(6, term)._graph).reshape((2,) * 6)[face].reshape(-1)
-        np.testing.assert_allclose(tabulate_around((term,), base, kept), expected, atol=1e-12)
+        np.testing.assert_allclose(SubCubes((term,), base).tabulate(kept), expected, atol=1e-12)
 
 
 @given(seeds)
@@ -350,7 +362,7 @@ def test_the_list_of_allowed_states_is_complete(seed):
     rng = np.random.default_rng(seed)
     terms = random_terms(rng, forbidding=0.3)
     target = target_of(6, *(terms[rng.integers(1, 7)], terms[rng.integers(9)]))
-    table, found = tabulate(target._graph), allowed_states(target._graph, 1e6)
+    table, found = tabulate(target._graph), allowed_states(target._graph)
     listed = np.full(64, -np.inf)
     if found is not None:
         listed[found[0] @ 2 ** np.arange(6)[::-1]] = found[1]
@@ -367,6 +379,45 @@ def test_a_sample_needs_a_unit_for_each_doubling_of_its_isolated_rows(size, tmp_
     found = {bound.name: bound for bound in hardplus.bound(tmp_path / "rows.npy", eps=1e-7).bounds}
     assert found["modes"].units == (5 if size > 9 else 6)
     assert found["dual total correlation"].units == math.ceil(math.log2(60) - 40 / 60)
+
+
+@pytest.mark.parametrize("size", [7, 62, 63, 130])
+def test_a_list_finds_the_neighbours_of_its_rows(size):
+    rng = np.random.default_rng(size)
+    rows = np.tile(rng.integers(2, size=size, dtype=np.uint8), (40, 1))
+    rows[:, [0, 1, size // 2, -2, -1]] = rng.integers(2, size=(40, 5))
+    rows = rng.permutation(np.unique(rows, axis=0))
+    listed = Listed.of(size, np.append(np.zeros(len(rows)), -np.inf), Claim("eps", 0.1), 0, rows=rows)
+    places = {row.tobytes(): place for place, row in enumerate(rows)}
+    for variable, flip in enumerate(np.eye(size, dtype=np.uint8)):
+        expected = [places.get((row ^ flip).tobytes(), len(rows)) for row in rows]
+        assert listed.flipped(listed.allowed, variable).tolist() == expected
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("claim", [{"eps": 1e-4}, {"margin": 2}])
+def test_a_list_of_the_allowed_states_bounds_as_well_as_the_table(activation, claim):
+    rng = np.random.default_rng(3)
+    target = hardplus.Target.from_table(np.where(rng.random(256) < 0.2, rng.normal(size=256), -np.inf))
+    options = {"activation": activation, "max_weight": 0.1, **claim}
+    tabled = hardplus.bound(target, **options).bounds
+    with patch.multiple("hardplus._bounds.relaxing", **dict.fromkeys(SIZES, 2)):
+        listed = hardplus.bound(target, **options).bounds
+    assert all(one.units >= other.units for one, other in zip(listed, tabled, strict=True))
+    assert sum(bound.applies and bound.units > 0 for bound in tabled) >= 2
+
+
+@pytest.mark.parametrize(
+    ("name", "least"), [("cnf/uf20-01.cnf", 3), ("pla/tms.pla", 5), ("pla/t481.pla", 8), ("uai/DBN_11.uai", 7)]
+)
+def test_public_files(corpus, name, least):
+    assert hardplus.bound(corpus / name).lower_bound >= least
+
+
+def test_an_argument_that_cannot_win_is_still_listed():
+    rank = next(bound for bound in hardplus.bound("multiplier:4").bounds if bound.name == "rank")
+    assert rank.units == 0
+    assert "cannot beat" in rank.reason
 
 
 @pytest.mark.parametrize("target", ["symmetric:0", "symmetric:0,1", "parity:1", "symmetric:1e308,-1e308,1e308", "ip:3"])

@@ -8,8 +8,8 @@ import oracle
 import pytest
 
 import hardplus
-from hardplus._bounds.curvature import _softplus_interaction
-from hardplus._bounds.staircase import per_range
+from hardplus._bounds.correlation import per_range
+from hardplus._bounds.differences import _softplus_interaction
 
 
 def signs(size):

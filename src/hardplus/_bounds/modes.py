@@ -1,46 +1,47 @@
 """Each setting of the hidden units accounts for one peak at most, so 2^m is at least the number of peaks.
 
 For softplus a peak outweighs all its neighbours together, and for hardplus each of them.
+Under eps the forbidden states may hold some weight, the leak, with which a model can hide a few peaks.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from hardplus._bounds.demands import Demands, Levels, Listed, on_sub_cube
-from hardplus._bounds.findings import Finding, Silent, bits_for, count_in_words
-from hardplus._bounds.leaks import spared
-from hardplus._bounds.problem import Problem
+from hardplus._bounds.question import (
+    NOT_FOR_THRESHOLDS,
+    Finding,
+    Question,
+    bits_for,
+    count_in_words,
+)
+from hardplus._bounds.relaxations import Levels, States, on_sub_cube
 from hardplus._core.arrays import Floats, Ints, Mask
-from hardplus._support.numerics import log_choose
+from hardplus._support.numerics import log_choose, log_sum
 
 # The share of a peak's lead that its neighbours may use up. The rest is for rounding.
 _ROOM = 1 - 1e-9
 # The variables are ranked on about this many states.
 _SAMPLE = 2000
+# Beyond this many variables, or states that lead, only the whole cube is tried.
+_LARGEST_SUB_CUBE, _MOST_SORTED = 24, 1 << 17
 
 
-def modes(problem: Problem) -> Iterator[Finding]:
-    if problem.activation == "threshold":
-        yield Silent("it does not hold for threshold units")
+def modes(question: Question) -> Iterator[Finding]:
+    if question.activation.is_step:
+        yield NOT_FOR_THRESHOLDS
         return
-    soft = problem.activation == "softplus"
+    soft = question.activation.is_soft
     peaks = "outweigh all their neighbours together" if soft else "outweigh each of their neighbours"
-    for view in (*problem.sparse_views, *problem.listed):
-        for log_count, size in _peaks(view, soft):
-            if units := bits_for(log_count, view.size):
-                place = view.place if size == view.size else on_sub_cube(size)
+    best = 0
+    for ranges in question.cubes:
+        counts = _of_levels(ranges, soft) if isinstance(ranges, Levels) else _of_states(ranges, soft, best)
+        for log_count, size in counts:
+            if (units := bits_for(log_count, ranges.size)) > best:
+                best, place = units, ranges.place if size == ranges.size else on_sub_cube(size)
                 reason = f"{count_in_words(log_count)} states {peaks}{place}, and m units give at most 2^m such states"
                 yield Finding(units, reason)
-
-
-def _peaks(view: Demands, soft: bool) -> Iterable[tuple[float, int]]:
-    if isinstance(view, Listed):
-        return [_of_list(view, soft)]
-    if isinstance(view, Levels):
-        return _of_levels(view, soft)
-    return _of_table(view, soft)
 
 
 def _pressure(rise: Floats, pooled: Mask, soft: bool) -> Floats:
@@ -48,64 +49,70 @@ def _pressure(rise: Floats, pooled: Mask, soft: bool) -> Floats:
     return np.where(pooled, 0.0, np.exp(np.minimum(rise, 0)) if soft else rise >= 0)
 
 
-def _of_table(view: Demands, soft: bool) -> Iterator[tuple[float, int]]:
-    """Free one more variable at a time, and yield the log of the peaks that some sub-cube must have, with its size."""
-    states = np.flatnonzero(view.low > -np.inf)
-    sample = states[:: 1 + len(states) // _SAMPLE]
-
-    def pressure(states: Ints, bit: int) -> Floats:
-        return _pressure(view.high[states ^ bit] - view.low[states], view.pooled[states ^ bit], soft)
-
-    bits = sorted((1 << place for place in range(view.size)), key=lambda bit: pressure(sample, bit).sum())
-    used, exposed, fixed = np.zeros(len(states)), np.zeros(len(states), dtype=bool), -1
-    for size, bit in enumerate(bits, start=1):
-        used, exposed, fixed = used + pressure(states, bit), exposed | view.pooled[states ^ bit], fixed & ~bit
-        kept = used < _ROOM
-        states, used, exposed = states[kept], used[kept], exposed[kept]
-        if not len(states):
-            return
-        prices = np.where(exposed, view.low[states] + np.log(_ROOM - used), np.inf)
-        safe = prices > view.leak if view.pooled.any() else ~exposed
-        yield math.log(np.unique_counts(states[safe] & fixed).counts.max(initial=1)), size
+def _of_states(ranges: States, soft: bool, known: int) -> Iterator[tuple[float, int]]:
+    """Yield the log of the peaks that some sub-cube must have, with its size, where that may beat `known` units."""
+    states, sample, fixed, steps = ranges.allowed, ranges.some_allowed(_SAMPLE), -1, []
+    if len(states) <= 1 << known:
+        return
+    order = sorted(range(ranges.size - 1, -1, -1), key=lambda variable: _flip(ranges, sample, variable, soft)[0].sum())
+    used, exposed = np.zeros(len(states)), np.zeros(len(states), dtype=bool)
+    # Free one more variable at a time, and keep the states that still lead.
+    for size, variable in enumerate(order, start=1):
+        pressure, pooled = _flip(ranges, states, variable, soft)
+        used, exposed, fixed = used + pressure, exposed | pooled, fixed & ~ranges.bit(variable)
+        if not (kept := used < _ROOM).all():
+            states, used, exposed = states[kept], used[kept], exposed[kept]
+        if len(states) <= 1 << known:
+            break
+        if (size <= _LARGEST_SUB_CUBE and len(states) <= _MOST_SORTED) or size == ranges.size:
+            steps.append((size, fixed, states, used, exposed))
+    for size, fixed, states, used, exposed in reversed(steps):
+        if min(len(states), 1 << (size - 1)) <= 1 << known:
+            continue
+        prices = np.where(exposed, ranges.low[states] + np.log(_ROOM - used), np.inf)
+        safe, sub_cubes = ~exposed | (prices > ranges.leak), ranges.numbers(states) & fixed
+        found = math.log(np.unique_counts(sub_cubes[safe]).counts.max(initial=1))
         if not safe.all():
-            sub_cubes = len(np.unique_counts(states & fixed).values)
-            yield spared(prices, np.zeros(len(states)), view.leak, size) - math.log(sub_cubes), size
+            left = unhidden(prices, np.zeros(len(states)), ranges.leak, size)
+            found = max(found, left - math.log(len(np.unique_counts(sub_cubes).values)))
+        known = max(known, bits_for(found, ranges.size))
+        yield found, size
 
 
-def _of_list(view: Listed, soft: bool) -> tuple[float, int]:
-    low = view.low[:-1]
-    used = np.sum([_pressure(view.high[flip] - low, view.pooled[flip], soft) for flip in view.neighbours], axis=0)
-    prices = np.where(view.pooled[view.neighbours].any(axis=0), low + np.log(_ROOM - used), np.inf)[used < _ROOM]
-    return spared(prices, np.zeros(len(prices)), view.leak, view.size), view.size
+def _flip(ranges: States, states: Ints, variable: int, soft: bool) -> tuple[Floats, Mask]:
+    """Return the pressure of each state's neighbour along a variable, and whether that shares the leak."""
+    neighbours = ranges.flipped(states, variable)
+    pooled = ranges.pooled[neighbours]
+    return _pressure(ranges.high[neighbours] - ranges.low[states], pooled, soft), pooled
 
 
-def _of_levels(view: Levels, soft: bool) -> Iterator[tuple[float, int]]:
+def _of_levels(ranges: Levels, soft: bool) -> Iterator[tuple[float, int]]:
     """Yield the log of the mean number of peaks over the sub-cubes of each promising size, with that size."""
-    levels = np.flatnonzero(view.low > -np.inf)
-    high, pooled = np.pad(view.high, 1, constant_values=-np.inf), np.pad(view.pooled, 1)
-    below, above = (_pressure(high[at] - view.low[levels], pooled[at], soft) for at in (levels, levels + 2))
+    levels = ranges.allowed
+    high, pooled = np.pad(ranges.high, 1, constant_values=-np.inf), np.pad(ranges.pooled, 1)
+    below, above = (_pressure(high[at] - ranges.low[levels], pooled[at], soft) for at in (levels, levels + 2))
     exposed = pooled[levels] | pooled[levels + 2]
 
-    # The largest sub-cubes in which the middle level still leads, and in which the leak buries few peaks.
-    middle = np.argmax(view.log_counts[levels])
-    limits = np.array([1 / max(below[middle], above[middle]), np.exp(view.log_z - view.leak) / 2])
-    sizes = {*np.minimum(limits * _ROOM, view.size).astype(int).tolist(), view.size}
-    for size in sorted(sizes.union(1 << power for power in range(view.size.bit_length())) - {0}, reverse=True):
+    # The largest sub-cubes in which the middle level still leads, and in which the leak hides few peaks.
+    middle = np.argmax(ranges.log_counts[levels])
+    limits = np.array([1 / max(below[middle], above[middle]), np.exp(ranges.log_z - ranges.leak) / 2])
+    sizes = {*np.minimum(limits * _ROOM, ranges.size).astype(int).tolist(), ranges.size}
+    for size in sorted(sizes.union(1 << power for power in range(ranges.size.bit_length())) - {0}, reverse=True):
         # A sub-cube's variables hold the fewest ones that they can, or the most, in the worst case.
-        ones = np.array([np.maximum(size - (view.size - levels), 0), np.minimum(levels, size)])
+        ones = np.array([np.maximum(size - (ranges.size - levels), 0), np.minimum(levels, size)])
         used = (ones * below + (size - ones) * above).max(axis=0)
         kept = used < _ROOM
-        prices = np.where(exposed[kept], view.low[levels[kept]] + np.log(_ROOM - used[kept]), np.inf)
-        count = spared(prices, view.log_counts[levels[kept]], view.leak, size)
-        yield count - (view.size - size) * math.log(2), size
-    yield _of_one_level(view, soft)
+        prices = np.where(exposed[kept], ranges.low[levels[kept]] + np.log(_ROOM - used[kept]), np.inf)
+        count = unhidden(prices, ranges.log_counts[levels[kept]], ranges.leak, size)
+        yield count - (ranges.size - size) * math.log(2), size
+    yield _of_one_level(ranges, soft)
 
 
-def _of_one_level(view: Levels, soft: bool) -> tuple[float, int]:
+def _of_one_level(ranges: Levels, soft: bool) -> tuple[float, int]:
     """A tilt makes peaks of a whole level at which g bends down, among `ones` ones and `zeros` zeros."""
-    bend = view.bends[0]
-    level = np.arange(1, view.size)
-    ones, zeros = np.minimum(level, view.size - level), np.maximum(level, view.size - level)
+    bend = ranges.bends[0]
+    level = np.arange(1, ranges.size)
+    ones, zeros = np.minimum(level, ranges.size - level), np.maximum(level, ranges.size - level)
     if soft:
         room = np.exp(np.minimum(bend, 100)) / 4 * _ROOM
         ones = np.minimum(ones, np.sqrt(room)).astype(np.int64)
@@ -113,3 +120,22 @@ def _of_one_level(view: Levels, soft: bool) -> tuple[float, int]:
     counts = np.where(bend > 0, log_choose(ones + zeros, ones), 0.0)
     best = np.argmax(counts)
     return float(counts[best]), int(ones[best] + zeros[best])
+
+
+def unhidden(prices: Floats, counts: Floats, leak: float, reach: int) -> float:
+    """Return how many states are left once the leak has hidden all that it can. All but `reach` are logs.
+
+    Args:
+        prices: for each class of states, the weight that the forbidden neighbours of one need to hide it.
+        counts: the number of states in each class.
+        leak: the weight of all the forbidden states.
+        reach: the number of states against which one forbidden state counts.
+    """
+    cheap = (prices <= leak) & (prices < np.inf)
+    order = np.flatnonzero(cheap)[np.argsort(prices[cheap], kind="stable")]
+    spent, funds = np.logaddexp.accumulate(prices[order] + counts[order]), leak + math.log(reach) + 1e-6
+    first = int(np.searchsorted(spent, funds, side="right"))
+    left = [log_sum(counts[~cheap]), log_sum(counts[order[first + 1 :]])]
+    if first < len(order):
+        left.append(spent[first] + math.log(-math.expm1(funds - spent[first])) - prices[order[first]])
+    return log_sum(np.array(left))
