@@ -6,6 +6,7 @@ part of -inf, and a finite fine part.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,10 +135,8 @@ class KernelContractor(NumpyContractor):
         choices = np.empty((shape[0], entries)) if how.keeps_choices else _NO_CHOICES
         left, right = (np.ascontiguousarray(table.values).reshape(2, -1) for table in (one, other))
 
-        def run(share: int, shares: int) -> None:
-            self._contract_pair(left, right, layout, how.is_summed, self._grid, result, choices, share, shares)
-
-        crew.share(run, entries * shape[0] // _LEAST_SHARE)
+        arguments = left, right, layout, how.is_summed, self._grid, result, choices, np.zeros(2, dtype=np.int64)
+        crew.share(partial(self._contract_pair, *arguments), entries * shape[0] // _LEAST_SHARE)
         return result.reshape(2, *shape[1:]), choices
 
 

@@ -79,13 +79,12 @@ class Crew:
     paused: Pause | None = None
     reach: Callable[[Pause], None] = lambda _: None
 
-    def share(self, work: Callable[[int, int], None], most: int) -> None:
-        """Call `work` with the number of each share and the number of shares, of which there are `most` at most."""
-        shares = max(1, min(self.threads, most))
-        others = [self.pool.submit(work, share, shares) for share in range(1, shares) if self.pool]
-        work(0, shares)
-        for other in others:
-            other.result()
+    def share(self, work: Callable[[], bool], most: int) -> None:
+        """Call `work` on up to so many threads. It takes what is left to do, and returns whether all is done."""
+        others = [self.pool.submit(work) for _ in range(1, min(self.threads, most)) if self.pool]
+        if not work():
+            for other in others:
+                other.result()
 
 
 ALONE = Crew()
