@@ -81,17 +81,16 @@ def register_rate() -> float:
 
     from hardplus._exact import kernel
 
-    units, repeats, rows, columns = 128, 200_000, kernel._TILE_ROWS, kernel._TILE_COLUMNS
-    tile = kernel._multiply_tile
+    units, repeats, rows, columns = 256, 100_000, kernel.ROWS, kernel.COLUMNS
+    first_pass = kernel.first_pass
 
     @numba.njit
-    def loop(shifts, panel, stops, mantissas, exponents):
+    def loop(shifts, panel, stops, zeros, tile):
         for _ in range(repeats):
-            tile(shifts, panel, stops, mantissas, exponents, 0, 0)
+            first_pass(shifts, panel, zeros, stops, zeros, zeros, tile)
 
-    operands = np.full((units, rows), 0.5), np.full((units, columns), 0.6), np.array([units])
-    results = np.empty((rows, columns)), np.empty((rows, columns), dtype=np.int64)
-    return repeats * units * rows * columns / best_times(partial(loop, *operands, *results))[0]
+    operands = np.full((units, rows), 0.5), np.full((units, columns), 0.6), np.array([units]), np.zeros(3 * rows)
+    return repeats * units * rows * columns / best_times(partial(loop, *operands, np.empty((3, rows, columns))))[0]
 
 
 def log_z_table(limit: float) -> Table:

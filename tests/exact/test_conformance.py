@@ -13,7 +13,7 @@ import pytest
 import structures
 from clusters import cluster  # noqa: F401 (a fixture)
 from scipy import stats
-from structures import counting, dense, number_of, side_by_side, symmetric, thinned, transposed
+from structures import counting, dense, number_of, repeated, side_by_side, symmetric, thinned, transposed
 
 import hardplus
 from hardplus._exact import branch_and_bound, buckets, cuda, enumeration, ordering, planning, submodel
@@ -55,6 +55,18 @@ CASES = {
     "numpy-hidden": Case(functools.partial(dense, 10, 7), "enumerate", "hidden", SEARCH),
     "numba": Case(functools.partial(dense, 11, 14), "enumerate", "visible", NUMBA),
     "numba-hidden": Case(functools.partial(dense, 13, 9), "enumerate", "hidden", NUMBA + SEARCH),
+    "equal-units": Case(
+        lambda scale: transposed(repeated(9, [3, 1, 2, 4], scale)),
+        "enumerate",
+        "units in the visible",
+        [(planning, "_INSTANT_SECONDS", 0)],
+    ),
+    "equal-units-numba": Case(
+        functools.partial(repeated, 13, [2, 2, 1, 4, 2, 1, 2]),
+        "enumerate",
+        "units in the hidden",
+        [*NUMBA, (planning, "_INSTANT_SECONDS", 0)],
+    ),
     "cuda-on-host": Case(functools.partial(dense, 15, 35), "enumerate", "visible", SMALL_RANGES, "cuda"),
     "cuda": Case(functools.partial(dense, 15, 35), "enumerate", "visible", SMALL_RANGES, "cuda"),
     "eliminate": Case(functools.partial(thinned, 11, 12), "eliminate", "tables"),
@@ -137,6 +149,23 @@ def test_log_z_and_marginals(case, posed):
     assert abs(result.log_z.value - truth.log_z) <= 1e-10
     np.testing.assert_allclose(result.visible, truth.visible, rtol=0, atol=1e-11)
     np.testing.assert_allclose(result.hidden, truth.hidden, rtol=0, atol=1e-11)
+
+
+def test_pairs(case, posed):
+    model, given, truth = posed
+    result = hardplus.marginals(model, pairs=True, given=given, **options(case))
+    assert abs(result.log_z.value - truth.log_z) <= 1e-10
+    for name in ("visible", "hidden", "pairs"):
+        np.testing.assert_allclose(getattr(result, name), getattr(truth, name), rtol=0, atol=1e-11)
+
+
+def test_the_mode_of_hardplus(case, posed):
+    model, given = replace(posed[0], activation="hardplus"), posed[1]
+    result, truth = hardplus.mode(model, given=given, **options(case)), structures.truth(model, given)
+    best = truth.log_probabilities.max()
+    assert result.exact
+    assert truth.log_probabilities[number_of(result.state)] >= best - 1e-10
+    assert result.log_weight == pytest.approx(float(truth.log_z + best), rel=1e-14, abs=1e-10)
 
 
 def test_mode(case, posed):

@@ -39,6 +39,13 @@ def counting(size, scale, seed=0):
     return RBM(rng.permutation(weights), rng.normal(0, scale, size), rng.normal(0, scale, len(ends)))
 
 
+def repeated(visible, copies, scale, seed=0):
+    """Each hidden unit as many times as `copies` says, in a shuffled order."""
+    model = dense(visible, len(copies), scale, seed)
+    units = np.random.default_rng(seed).permutation(np.repeat(np.arange(len(copies)), copies))
+    return RBM(model.weights[:, units], model.visible_bias, model.hidden_bias[units], model.offset)
+
+
 def transposed(model):
     return RBM(model.weights.T, model.hidden_bias, model.visible_bias, model.offset)
 
@@ -57,6 +64,7 @@ class Truth:
     log_z: mpmath.mpf
     visible: np.ndarray
     hidden: np.ndarray
+    pairs: np.ndarray
     # Of every visible state, in order. Those that disagree with the given bits are at -inf.
     log_probabilities: np.ndarray
 
@@ -79,12 +87,14 @@ def truth(model, given=None):
         agrees &= states[:, model.names.index(name)] == bit
 
     top = max(sharp[agrees])
-    logs = ((sharp - top) / unit).astype(float) + np.log1p(np.exp(-np.abs(inputs))).sum(axis=1)
+    logs = ((sharp - top) / unit).astype(float) + np.log1p(np.exp(-np.abs(inputs))).sum(axis=1) * (
+        model.activation == "softplus"
+    )
     logs[~agrees] = -np.inf
     total = logs.max() + np.log(np.exp(logs - logs.max()).sum())
     chances = np.exp(logs - total)
-    hidden = chances @ np.exp(-np.logaddexp(0, -inputs))
-    return Truth(mpmath.mpf(top) / unit + total, chances @ states, hidden, logs - total)
+    active = chances[:, None] * np.exp(-np.logaddexp(0, -inputs))
+    return Truth(mpmath.mpf(top) / unit + total, chances @ states, active.sum(axis=0), states.T @ active, logs - total)
 
 
 def number_of(states):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -106,6 +107,7 @@ def log_z(
 def marginals(
     model: TargetLike,
     *,
+    pairs: bool = False,
     method: str = "auto",
     given: Given = None,
     threads: int | None = None,
@@ -124,7 +126,8 @@ def marginals(
 ) -> Marginals:
     """Return the exact marginals of both layers and of the source's variables, within 1e-9.
 
-    The arguments and errors are those of `log_z`.
+    With `pairs`, the result also has the probability that both are 1, for each visible and each hidden unit of a model.
+    The other arguments and the errors are those of `log_z`.
 
     Example:
         >>> import hardplus
@@ -141,13 +144,15 @@ def marginals(
     )
     posed, start = subject.posed, time.monotonic()
     if isinstance(posed, Posed):
+        if pairs:
+            raise InputError("pairs need hidden units, and this is a target: compile it first", name_of(model))
         with naming_the_cause(subject, model):
             result = target_marginals(posed, job)
-    elif way := shortcut(posed, job, "marginals"):
+    elif not pairs and (way := shortcut(posed, job, "marginals")):
         result = way.marginals()
     else:
-        with naming_a_tolerance(posed, job, "marginals"):
-            result = exact_marginals(posed, job)
+        with nullcontext() if pairs else naming_a_tolerance(posed, job, "marginals"):
+            result = exact_marginals(posed, job, pairs)
         result = with_variables(result, posed, subject.codebook, job, time.monotonic() - start)
     if (reading := subject.reading) and reading.units:
         ones, (off, on) = [*result.visible.tolist(), *result.hidden.tolist()], reading.values
@@ -177,6 +182,8 @@ def mode(
 ) -> Mode:
     """Return the likeliest visible state, or one of them. The arguments and errors are those of `log_z`.
 
+    The model may be hardplus too, and the state is then a ground state.
+
     The cost of branch and bound cannot be foreseen, so for that route `time_limit` is also a deadline on the clock.
 
     Example:
@@ -190,6 +197,7 @@ def mode(
         model,
         given,
         may_project=False,
+        may_be_hard=True,
         format=format,
         beta=beta,
         pla_output=pla_output,

@@ -75,13 +75,15 @@ class Subject(NamedTuple):
     reading: Reading | None = None
 
 
-def as_subject(source: TargetLike, given: Given, *, may_project: bool = True, **options: Any) -> Subject:
+def as_subject(
+    source: TargetLike, given: Given, *, may_project: bool = True, may_be_hard: bool = False, **options: Any
+) -> Subject:
     """Take a source as a model if it reads as one, unless an option of `load_target` says that it is a target."""
     is_target = any(value is not None and value != _TARGET_DEFAULTS.get(name) for name, value in options.items())
     readings = iter([load_target(source, **options)]) if is_target else model_or_target(source)
     if isinstance(found := next(readings), Reading):
         try:
-            return _of_model(found, given, name_of(source))
+            return _of_model(found, given, name_of(source), may_be_hard)
         except InputError:
             # A variable that was read as hidden can be given only to the target.
             if found.units is None or not found.model.activation.is_soft:
@@ -89,7 +91,7 @@ def as_subject(source: TargetLike, given: Given, *, may_project: bool = True, **
             found = next(readings)
     assert isinstance(found, Target)
     if (term := found._graph.model_term) is not None and not term.by_sign:
-        return _of_model(Reading(as_rbm(term.model), warnings=found.warnings), given, name_of(source))
+        return _of_model(Reading(as_rbm(term.model), warnings=found.warnings), given, name_of(source), may_be_hard)
     shown, unneeded = (may_project and found._projection) or (None, None)
     warnings = tuple(warning for warning in found.warnings if warning != unneeded)
     posed = Posed(found, found._codebook.fixed_bits(given), warnings, shown)
@@ -112,8 +114,8 @@ def naming_the_cause(subject: Subject, source: object) -> Iterator[None]:
         raise InputError(f"no allowed state agrees with the evidence {pairs}", name_of(source)) from error
 
 
-def _of_model(reading: Reading, given: Given, name: str | None) -> Subject:
-    model, warnings = _checked(reading.model, name), reading.warnings
+def _of_model(reading: Reading, given: Given, name: str | None, may_be_hard: bool) -> Subject:
+    model, warnings = _checked(reading.model, name, may_be_hard), reading.warnings
     codebook, names = model._carried.codebook, model.names[: model.visible - model.auxiliary]
     if codebook is not None and codebook.bit_names == model.names[: codebook.visible]:
         bits = replace(codebook, visible=model.visible, given_names=model.names, given_labels=None).fixed_bits(given)
@@ -129,8 +131,8 @@ def _of_model(reading: Reading, given: Given, name: str | None) -> Subject:
     return Subject(condition_on(model, bits, warnings), codebook, reading if reading.units else None)
 
 
-def _checked(model: RBM, name: str | None) -> RBM:
-    if not model.activation.is_soft:
+def _checked(model: RBM, name: str | None, may_be_hard: bool = False) -> RBM:
+    if model.activation.is_step or not (model.activation.is_soft or may_be_hard):
         raise InputError(
             f"inference needs a softplus model, and this one is {model.activation}: "
             "convert it with 'hardplus convert --to softplus'",

@@ -75,6 +75,7 @@ def logz_command(target: "str | hardplus.Target", as_json: bool, **options: Any)
 
 @click.command("marginals", epilog=TARGET_HELP)
 @takes_model_or_target
+@click.option("--pairs", is_flag=True, help="Also the probability that both are 1, for each visible and hidden unit.")
 @tolerance_option
 @_exact_options
 def marginals_command(target: "str | hardplus.Target", as_json: bool, **options: Any) -> None:
@@ -98,6 +99,10 @@ def marginals_command(target: "str | hardplus.Target", as_json: bool, **options:
     }
     hidden = {f"hidden {unit}": f"{value:.9f}" for unit, value in enumerate(result.hidden, start=1)}
     fields = layers | {"variables": variables} | _log_z_fields(result.log_z, options)
+    if result.pairs is not None:
+        fields["pairs"] = result.pairs.tolist()
+        for name, chances in zip(result.names, () if as_json else result.pairs, strict=False):
+            hidden[f"{name} with each hidden"] = " ".join(f"{chance:.9f}" for chance in chances)
     print_result(as_json, fields, rows | hidden | _log_z_rows(result.log_z))
 
 

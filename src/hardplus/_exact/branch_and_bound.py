@@ -31,7 +31,7 @@ _LOW, _HIGH, _DUAL = range(3)
 
 
 def branch_and_bound_route(model: Submodel, needs: Requirements) -> Route | None:
-    if needs.query != "mode" or not 0 < model.hidden < min(model.visible, _MAX_UNITS):
+    if needs.query != "mode" or not model.is_soft or not 0 < model.hidden < min(model.visible, _MAX_UNITS):
         return None
     task_bits = max(0, model.hidden - _UNITS_A_TASK)
     return Route(

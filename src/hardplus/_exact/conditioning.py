@@ -1,4 +1,4 @@
-"""Fixes some visible units of a softplus model, which leaves an RBM over the others."""
+"""Fixes some visible units of a softplus or hardplus model, which leaves a model over the others."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -75,5 +75,12 @@ def condition_on(model: RBM, bits: dict[int, int], warnings: tuple[str, ...] = (
         lost_bias[unit] = rounded_sum([*terms, -bias[unit]])
     offsets = [model.offset, *model.visible_bias[ones].tolist()]
     names = [model.names[variable] for variable in free]
-    smaller = RBM(model.weights[free], model.visible_bias[free], bias, rounded_sum(offsets), names=names)
+    smaller = RBM(
+        model.weights[free],
+        model.visible_bias[free],
+        bias,
+        rounded_sum(offsets),
+        activation=model.activation,
+        names=names,
+    )
     return Conditioned(model, smaller, free, template, lost_bias, offsets, warnings)

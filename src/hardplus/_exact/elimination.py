@@ -36,7 +36,7 @@ def elimination_route(model: Submodel, needs: Requirements) -> Route | None:
     nodes, seconds = model.visible + model.hidden, needs.seconds_to_beat / query_cost(needs.query)
     if not could_beat(seconds, nodes, model.weights.nnz):
         return None
-    first = range(model.visible, nodes) if needs.query == "mode" else ()
+    first = range(model.visible, nodes) if needs.query == "mode" and model.is_soft else ()
     # The numbers of hidden nodes depend on the design, so a mode cannot take those from a checkpoint.
     cutset = None if first and max(needs.layout or [0]) >= model.visible else needs.layout
     factors = _factors(model, np.arange(model.hidden), [])
@@ -65,7 +65,7 @@ class _Elimination:
 
     def mode(self, task: int, crew: Crew = ALONE) -> PartialSum:
         model, (factors, order, slack) = self._model, self._design
-        early_units = set(range(model.visible, len(factors.sizes))) - order.late_nodes
+        early_units = set(range(model.visible, len(factors.sizes))) - order.late_nodes if model.is_soft else set()
         top, states, least_dropped = self._buckets.maxima(task, crew, sums=early_units, slack=slack)
         candidates = states[: model.visible].T.astype(np.uint8)
         logs = model.log_weights(candidates)
@@ -90,6 +90,7 @@ def _factors(model: Submodel, units: Ints, tables: list[Table]) -> Factors:
 
 def _with_slack(model: Submodel, seconds: float, cutset: tuple[int, ...] | None) -> _Design | None:
     tails, roots = np.array([_saturation(model, unit) for unit in range(model.hidden)]).reshape(-1, 2).T
+    tails *= model.is_soft
     ranked = np.argsort(tails, kind="stable")
     is_saturated = np.isin(np.arange(model.hidden), ranked[tails[ranked].cumsum() <= _MAX_SLACK])
     is_star = is_saturated & (roots <= _MAX_ROOTS) & (roots + 1 < np.diff(model.weights.indptr))

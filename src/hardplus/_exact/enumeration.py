@@ -1,151 +1,186 @@
-"""The route that visits every state of one layer. A backend sums a range of them."""
+"""The routes that visit every state of one layer, or every count of its equal units. A backend sums a task of them."""
 
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from hardplus._core.arrays import Bits, Floats, Ints, numbered_states, states_at
+from hardplus._core.arrays import Bits, Floats, Ints
 from hardplus._exact import cuda
-from hardplus._exact.layout import Layer, Shape, factored_units
-from hardplus._exact.logs import normalised, sigmoid, softplus, summed
+from hardplus._exact.layout import Layer, Moments, Shape, equal_units, factored_units
+from hardplus._exact.logs import hardplus, normalised, sigmoid, softplus, summed
 from hardplus._exact.route import PartialSum, Requirements, Route
 from hardplus._exact.submodel import Submodel
 
 _MAX_BITS = 62
-# NumPy takes the jobs of up to this many terms, and takes any job in ranges of about 2^18 terms.
+# NumPy takes the jobs of up to this many terms, and takes any job in tasks of about 2^18 terms.
 _NUMPY_TERMS, _NUMPY_RANGE_BITS = 1 << 18, 18
 _MIN_NUMBA_BITS = 7
 _MIN_COLUMN_BITS, _MAX_COLUMN_BITS = 4, 10
 _MIN_ROW_BITS, _MAX_ROW_BITS = 3, 5
 _PANEL_ENTRY_BITS = 21
-# A range is some milliseconds of work: enough to hide its hand-over, short enough to interrupt.
+# A task is some milliseconds of work: enough to hide its hand-over, short enough to interrupt.
 _RANGE_TERM_BITS = 27
 
 # For estimates. A state costs one term for each factored unit, more for a direct one, and some to finish.
 _TERMS_A_SECOND = {"numpy": 3e7, "numba": 1e10, "cuda": 5e12}
-_DIRECT_TERMS, _FINISHING_TERMS = 12, 32
-_QUERY_COSTS = {"log_z": 1, "marginals": 3, "mode": 1.5, "draws": 2}
+_DIRECT_TERMS = {"numpy": 0, "numba": 1, "cuda": 12}
+_FINISHING_TERMS = 32
+_QUERY_COSTS = {"log_z": 1, "marginals": 3, "pairs": 3, "mode": 1.5, "draws": 2}
 
 
 class Backend(Protocol):
-    """Each method is about the range that begins at state `start`, and returns its log-weight in two parts."""
+    """Each method is about the states of one task, and returns a log-weight in two parts."""
 
-    def log_sum(self, start: int) -> Floats: ...
+    def log_sum(self, task: int) -> Floats: ...
 
-    def shares(self, start: int) -> tuple[Floats, Any]:
-        """Also return each state's share of that weight, in a NumPy or CuPy array that is good until the next call."""
+    def shares(self, task: int) -> tuple[Floats, Ints, Floats]:
+        """Also return the numbers of the states that count, and their shares, which are good until the next call."""
 
-    def marginals(self, start: int) -> tuple[Floats, Any, Floats]:
-        """Also return the shares, and each unit's probability of being on."""
+    def mode(self, task: int) -> tuple[Floats, int]:
+        """Return the log-weight and the number of the heaviest state."""
+
+    def moments(self, task: int) -> Moments: ...
 
 
 def enumeration_route(model: Submodel, needs: Requirements) -> Route:
-    bits, units = model.visible, model.hidden
-    description = f"2^{bits} states of the visible layer x {units} units"
-    log10_states = bits * math.log10(2) + math.log10(_QUERY_COSTS[needs.query])
-    if bits > _MAX_BITS:
-        rate = _TERMS_A_SECOND["numba" if needs.device == "cpu" else "cuda"]
-        seconds = log10_states + math.log10((units + _FINISHING_TERMS) / rate)
-        return Route("enumerate", description, seconds, None, tasks=1 << bits, on_gpu=needs.device == "cuda")
+    # The card's kernels know neither pairs nor hardplus.
+    device = needs.device if needs.query != "pairs" and model.is_soft else "cpu"
+    description = f"2^{model.visible} states of the visible layer x {model.hidden} units"
+    if model.visible <= _MAX_BITS:
+        return _route(Layer.of(model), needs, device, description)
+    terms = (model.hidden + _FINISHING_TERMS) * _QUERY_COSTS[needs.query]
+    rate = _TERMS_A_SECOND["numba" if device == "cpu" else "cuda"]
+    seconds = model.visible * math.log10(2) + math.log10(terms / rate)
+    return Route("enumerate", description, seconds, None, tasks=1 << model.visible, on_gpu=device == "cuda")
 
-    layer = Layer.of(model)
-    name, shape, build = _choose_backend(layer, needs.device)
-    direct = units - int(factored_units(layer, shape.column_bits).sum())
-    terms = units + 1 if name == "numpy" else units + _DIRECT_TERMS * direct + _FINISHING_TERMS
+
+def equal_units_route(model: Submodel, needs: Requirements) -> Route | None:
+    """For a layer with equal units, as in a squared wave function: r copies have r + 1 states, not 2^r."""
+    if needs.query == "mode" or len(np.unique(model.visible_bias[0])) > min(_MAX_BITS, model.visible - 1):
+        return None
+    groups = equal_units(model)
+    radices, repeats = np.unique([len(group) + 1 for group in groups], return_counts=True)
+    if len(groups) == model.visible or repeats @ np.log2(radices) > _MAX_BITS:
+        return None
+    states = " x ".join(f"{radix}^{repeat}" for radix, repeat in zip(radices, repeats, strict=True))
+    description = f"{states} counts of equal units in the visible layer x {model.hidden} units"
+    return _route(Layer.of(model, groups), needs, "cpu", description)
+
+
+def _route(layer: Layer, needs: Requirements, device: str, description: str) -> Route:
+    name, shape, build = _choose_backend(layer, device)
+    direct = layer.units - int(factored_units(layer, shape).sum())
+    terms = layer.units + _DIRECT_TERMS[name] * direct + (1 if name == "numpy" else _FINISHING_TERMS)
+    has_copies = len(layer.order) > layer.digits
     return Route(
         "enumerate",
         description,
-        log10_states + math.log10(terms / _TERMS_A_SECOND[name]),
-        partial(_Enumeration, build, layer.order, shape.range_bits),
-        tasks=1 << (bits - shape.range_bits),
-        states=1 << bits,
-        layout=tuple(layer.order.tolist()),
+        math.log10(layer.states() * terms * _QUERY_COSTS[needs.query] / _TERMS_A_SECOND[name]),
+        partial(_Enumeration, layer, build),
+        tasks=shape.tasks,
+        states=layer.states(),
+        layout=(*layer.order.tolist(), *(layer.copies.tolist() if has_copies else ())),
         on_gpu=name == "cuda",
     )
 
 
 def _choose_backend(layer: Layer, device: str) -> tuple[str, Shape, Callable[[], Backend]]:
-    """Return the name of a backend, the shape of its ranges, and what builds it where the work runs."""
-    bits, units = layer.bits, layer.units
+    """Return the name of a backend, the shape of its tasks, and what builds it where the work runs."""
+    states, units = layer.states(), layer.units
     if device == "cuda" and (shape := cuda.shape_for(layer)):
         return "cuda", shape, partial(cuda.CudaBackend, layer, shape)
-    if bits < _MIN_NUMBA_BITS or units << bits <= _NUMPY_TERMS:
-        range_bits = min(bits, max(0, _NUMPY_RANGE_BITS - units.bit_length()))
-        return "numpy", Shape(0, 0, range_bits), partial(NumpyBackend, layer, range_bits)
+    bits = states.bit_length() - 1
+    if bits < _MIN_NUMBA_BITS or units * states <= _NUMPY_TERMS:
+        shape = Shape.of(layer, 0, 0, 1 << bits - min(bits, max(0, _NUMPY_RANGE_BITS - units.bit_length())))
+        return "numpy", shape, partial(NumpyBackend, layer, shape)
+    shape = numba_shape(layer)
+    return "numba", shape, partial(_numba_backend, layer, shape)
+
+
+def numba_shape(layer: Layer) -> Shape:
+    bits, units = layer.states().bit_length() - 1, layer.units
     column_bits = max(_MIN_COLUMN_BITS, min(_MAX_COLUMN_BITS, bits // 2, _PANEL_ENTRY_BITS - units.bit_length()))
     row_bits = max(_MIN_ROW_BITS, min(_MAX_ROW_BITS, bits - column_bits, column_bits))
-    range_bits = max(column_bits + row_bits, _RANGE_TERM_BITS - (units + 64).bit_length())
-    shape = Shape(row_bits, column_bits, min(range_bits, bits))
-    return "numba", shape, partial(_numba_backend, layer, shape)
+    columns = _last_digits(layer.copies, column_bits)
+    rows = _last_digits(layer.copies[: layer.digits - columns], row_bits)
+    block_bits = layer.states(slice(layer.digits - columns - rows)).bit_length() - 1
+    task_bits = max(0, min(block_bits, bits - _RANGE_TERM_BITS + (units + 64).bit_length()))
+    return Shape.of(layer, rows, columns, 1 << task_bits)
+
+
+def _last_digits(copies: Ints, bits: int) -> int:
+    """Return how many of the last digits come nearest to having so many bits, and at least one if there is one."""
+    return int(np.abs(np.log2(copies[::-1] + 1).cumsum() - bits).argmin()) + 1 if len(copies) else 0
 
 
 def _numba_backend(layer: Layer, shape: Shape) -> Backend:
     # Imported late, since numba takes a second to start.
-    from hardplus._exact.kernel import NumbaBackend
+    from hardplus._exact.numba_backend import NumbaBackend
 
     return NumbaBackend(layer, shape)
 
 
 class _Enumeration:
-    def __init__(self, build: Callable[[], Backend], order: Ints, range_bits: int) -> None:
-        self._backend, self._range_bits = build(), range_bits
-        # Each visible unit's place in the number of a state.
-        self._places = np.argsort(order)
+    def __init__(self, layer: Layer, build: Callable[[], Backend]) -> None:
+        self._layer, self._backend = layer, build()
+        # Each visible unit's digit.
+        self._digits = np.repeat(np.arange(layer.digits), layer.copies)[np.argsort(layer.order)]
 
     def log_z(self, task: int) -> PartialSum:
-        return PartialSum(self._backend.log_sum(task << self._range_bits))
+        return PartialSum(self._backend.log_sum(task))
 
     def marginals(self, task: int) -> PartialSum:
-        start, low = task << self._range_bits, self._range_bits // 2
-        log, shares, hidden = self._backend.marginals(start)
-        matrix = shares.reshape(-1, 1 << low)
-        rows, columns = _on_host(matrix.sum(axis=1)), _on_host(matrix.sum(axis=0))
-        visible = rows @ self._states(start + (np.arange(len(rows)) << low))
-        visible += columns @ self._states(np.arange(len(columns)))
-        return PartialSum(log, np.concatenate([visible, hidden]))
+        log, counts, hidden, _ = self._backend.moments(task)
+        return PartialSum(log, np.concatenate([(counts / self._layer.copies)[self._digits], hidden]))
+
+    def pairs(self, task: int) -> PartialSum:
+        (log, counts, hidden, pairs), copies = self._backend.moments(task), self._layer.copies
+        parts = (counts / copies)[self._digits], hidden, (pairs / copies[:, None])[self._digits].ravel()
+        return PartialSum(log, np.concatenate(parts))
 
     def mode(self, task: int) -> PartialSum:
-        start = task << self._range_bits
-        log, shares = self._backend.shares(start)
-        best = int(shares.argmax())
-        (state,) = self._states(np.array([start + best]))
-        return PartialSum(log + np.array([0, math.log(float(shares[best]))]), state.astype(np.float64))
+        log, number = self._backend.mode(task)
+        return PartialSum(log, self._layer.counts(np.array([number]))[0, self._digits])
 
     def draws(self, task: int, count: int, rng: np.random.Generator) -> Bits:
-        start = task << self._range_bits
-        shares = _on_host(self._backend.shares(start)[1])
-        return self._states(start + rng.choice(len(shares), count, p=shares))
-
-    def _states(self, numbers: Ints) -> Bits:
-        return states_at(numbers, len(self._places))[:, self._places]
-
-
-def _on_host(array: Any) -> Floats:
-    host: Floats = array if isinstance(array, np.ndarray) else array.get()
-    return host
+        _, numbers, shares = self._backend.shares(task)
+        picked, places = np.unique(numbers[rng.choice(len(shares), count, p=shares)], return_inverse=True)
+        counts = self._layer.counts(picked).astype(np.int16)[places]
+        states = counts.astype(np.uint8)[:, self._digits]
+        for digit in np.flatnonzero(self._layer.copies > 1):
+            ones = np.arange(self._layer.copies[digit]) < counts[:, digit, None]
+            states[:, self._digits == digit] = rng.permuted(ones, axis=1)
+        return states
 
 
 class NumpyBackend:
     """For jobs that end before numba could start."""
 
-    def __init__(self, layer: Layer, range_bits: int) -> None:
-        self._layer, self._size = layer, 1 << range_bits
+    def __init__(self, layer: Layer, shape: Shape) -> None:
+        self._layer, self._shape = layer, shape
 
-    def log_sum(self, start: int) -> Floats:
-        return self.shares(start)[0]
+    def log_sum(self, task: int) -> Floats:
+        return self.shares(task)[0]
 
-    def shares(self, start: int) -> tuple[Floats, Floats]:
-        return self._weigh(start)[:2]
+    def shares(self, task: int) -> tuple[Floats, Ints, Floats]:
+        return self._weigh(task)[:3]
 
-    def marginals(self, start: int) -> tuple[Floats, Floats, Floats]:
-        log, shares, inputs = self._weigh(start)
-        return log, shares, shares @ sigmoid(inputs[0] + inputs[1])
+    def mode(self, task: int) -> tuple[Floats, int]:
+        log, numbers, shares = self.shares(task)
+        return log + np.array([0, math.log(shares.max())]), int(numbers[shares.argmax()])
 
-    def _weigh(self, start: int) -> tuple[Floats, Floats, Floats]:
-        layer = self._layer
-        states = numbered_states(start, start + self._size, layer.bits).astype(np.float64)
-        inputs = states @ layer.weights + layer.bias[:, None, :]
-        return *normalised(summed(softplus(inputs)) + layer.linear @ states.T), inputs
+    def moments(self, task: int) -> Moments:
+        log, _, shares, counts, inputs = self._weigh(task)
+        active = shares[:, None] * sigmoid(inputs[0] + inputs[1])
+        return Moments(log, shares @ counts, active.sum(axis=0), counts.T @ active)
+
+    def _weigh(self, task: int) -> tuple[Floats, Ints, Floats, Floats, Floats]:
+        layer, states = self._layer, self._shape.blocks_of(self._layer, task)
+        numbers = np.arange(states.start, states.stop)
+        counts = layer.counts(numbers)
+        inputs = counts @ layer.weights + layer.bias[:, None, :]
+        log, shares = normalised(summed(softplus(inputs) if layer.is_soft else hardplus(inputs)) + layer.priors(counts))
+        return log, numbers, shares, counts, inputs

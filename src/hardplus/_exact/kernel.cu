@@ -1,4 +1,4 @@
-// The GPU's loops of enumeration, over the tables that layout.py describes.
+// The GPU's loops of enumeration, over the tables of cuda.py.
 //
 // A block of states has 64 rows. A thread block takes a tile of 64 x 64 states, and each of its threads keeps the
 // running products of 8 x 4 of them in registers. Nothing is atomic, so the bits are the same on every run.

@@ -1,439 +1,330 @@
-"""The numba backend of enumeration, and its loops over the tables that layout.py describes.
+"""The numba loops that weigh every state of some blocks, in the layout that layout.py describes.
 
-All their compiled code stays in this file, because numba's cache does not notice changes in another.
+The first pass takes a strip of states, a tile at a time. It multiplies the factors of the factored units, and adds up
+the hardplus of the direct ones, which is as cheap. That puts each log-weight within ln 2 for each direct unit. The
+second pass finishes only the groups of states, a row of a tile each, that come near to the heaviest so far.
 """
 
 import math
-import threading
-from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any, TypeVar, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
-from llvmlite import binding, ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.core import types
 
-from hardplus._core.arrays import Floats, Ints, Mask
-from hardplus._exact.layout import SATURATION, Layer, Shape, Tables, lay_out
-from hardplus._exact.logs import normalised
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def _has_avx512() -> bool:
-    features = numba.config.CPU_FEATURES
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
-    return "+avx512f" in features
-
+from hardplus._core.arrays import Floats, Ints
+from hardplus._exact.layout import SATURATION
+from hardplus._support.simd import (
+    F64,
+    I64,
+    REGISTER_BYTES,
+    ROUNDER,
+    ArrayView,
+    Variable,
+    Vector,
+    allocating,
+    loop,
+    vectorised,
+    when,
+)
 
 # A tile of running products takes half of the vector registers.
-_LANES = 8 if _has_avx512() else 4
-_TILE_ROWS = _LANES
-_TILE_COLUMNS = 2 * _LANES
-_MARGINAL_ROWS = 8
-_STRIP_COLUMNS = 128
+ROWS = REGISTER_BYTES // 8
+COLUMNS = 2 * ROWS
+STRIP = 64
 
-_FRACTION_MASK = (1 << 52) - 1
-_BITS_OF_ONE = 1023 << 52
-# ln 2 in two parts; the first has 21 bits, so its product with an exponent is exact.
-_LN2_COARSE = 0.6931471824645996
-_LN2_FINE = -1.904654299957768e-09
-_ROUNDER = 1.5 * 2.0**52
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
+_FRACTION_MASK, _BITS_OF_ONE = (1 << 52) - 1, 1023 << 52
+_BITS_OF_ROUNDER = int(np.float64(ROUNDER).view(np.int64))
 # Exponentials stop at this many nats: it changes no sum, and keeps clear of subnormal numbers, which are slow.
 _NEGLIGIBLE = 120.0
-_NEGLIGIBLE_SHARE = 1e-22
-# Eight of these multiply without overflow, and a state divided by one has vanished.
-_FACTOR_CAP = 2.0**120
-# A unit is bounded if e^l stays within this factor of 1, so that capping e^-u alone changes nothing.
-_BOUNDED_FACTOR = 2.0**64
 
 
-class NumbaBackend:
-    def __init__(self, layer: Layer, shape: Shape) -> None:
-        self._shape = shape
-        self._tables = lay_out(layer, shape, _TILE_COLUMNS)
-        # Each thread writes its shares over its last ones: fresh pages would cost as much as filling them.
-        self._scratch = threading.local()
+class Tables(NamedTuple):
+    """What the loops read. Factored units come before direct ones; an axis of 2 holds coarse and fine parts."""
 
-    def log_sum(self, start: int) -> Floats:
-        return normalised(*_weigh_blocks(self._tables, *self._shape.blocks(start), np.empty(0)))[0]
-
-    def shares(self, start: int) -> tuple[Floats, Floats]:
-        return self._weigh(start)[:2]
-
-    def marginals(self, start: int) -> tuple[Floats, Floats, Floats]:
-        log, shares, is_live = self._weigh(start)
-        first, stop = self._shape.blocks(start)
-        by_row = stop - first, 1 << self._shape.row_bits, -1
-        sums = _block_marginals(self._tables, self._inverses, first, shares.reshape(by_row), is_live.reshape(by_row))
-        return log, shares, np.concatenate([part.sum(axis=1) for part in sums])[self._tables.places]
-
-    @cached_property
-    def _inverses(self) -> Floats:
-        panels = self._tables.panels
-        is_bounded = panels.min(initial=1) > 1 / _BOUNDED_FACTOR and panels.max(initial=1) < _BOUNDED_FACTOR
-        return panels[:0] if is_bounded else 1 / panels
-
-    def _weigh(self, start: int) -> tuple[Floats, Floats, Mask]:
-        """Also return which strips of states have a share that counts. The others' is set to zero."""
-        if not hasattr(self._scratch, "buffer"):
-            self._scratch.buffer = np.empty(1 << self._shape.range_bits)
-        peaks, weights = _weigh_blocks(self._tables, *self._shape.blocks(start), self._scratch.buffer)
-        strips = weights.reshape(peaks.shape[1], -1)
-        totals = np.einsum("ij->i", strips)
-        log, strip_shares = normalised(peaks, totals)
-        is_live = strip_shares > _NEGLIGIBLE_SHARE
-        strips *= np.where(is_live, strip_shares / totals, 0.0)[:, None]
-        return log, weights, is_live
+    row_inputs: Floats  # (2, rows / ROWS, units, ROWS)
+    row_priors: Floats  # (2, rows)
+    column_priors: Floats  # (2, columns)
+    panels: Floats  # (columns / COLUMNS, factored units, COLUMNS), holding e^l
+    direct_inputs: Floats  # (2, columns / COLUMNS, direct units, COLUMNS), holding l
+    floors: Floats
+    ceilings: Floats
+    segment_stops: Ints
+    ln2: Floats  # (2,)
+    # A direct unit whose input is this far from zero adds its hardplus and no more.
+    saturation: float
+    # A state that the first pass puts this far below another does not count.
+    depth: float
 
 
-def _compiled(function: _Function) -> _Function:
-    # "contract" allows fused multiply-adds and nothing else: no reordering, no assumption of finite values.
-    options = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
-    try:
-        return cast(_Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # there is no writable folder for the cache
-        return cast(_Function, numba.njit(**options)(function))
+def set_aside(product: Variable, power: Variable) -> None:
+    """Move the exponents of positive floats into integers, and leave them between 1 and 2."""
+    floats, integers = product.get(), power.get()
+    fraction_bits, bias = (52, 1023) if floats.element == F64 else (23, 127)
+    bits = floats.view(integers.element, floats.count)
+    power.set(integers + (bits >> fraction_bits) - bias)
+    product.set((bits & (1 << fraction_bits) - 1 | bias << fraction_bits).view(floats.element, floats.count))
 
 
-def _generated(typer: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], intrinsic(typer))
+def exp_of_parts(coarse: Vector, fine: Vector, ceiling: Vector | float) -> Vector:
+    """Return e^min(coarse + fine, ceiling), with the last bits that adding the parts would lose."""
+    whole = coarse + fine
+    return whole.smaller(ceiling).exp() * ((coarse - whole) + fine + 1.0)
 
 
-def _bitcast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+def _as_floats(integers: Vector) -> Vector:
+    # AVX2 has no instruction for it.
+    return (integers + _BITS_OF_ROUNDER).view(F64, integers.count) - ROUNDER
 
 
-@_generated
-def _bits_of(_context: Any, number: Any) -> Any:
-    return types.int64(types.float64), _bitcast
+@vectorised()
+def _fill_panel(weights: ArrayView, counts: ArrayView, panel: ArrayView, digits: Vector, units: Vector) -> None:
+    for unit in loop(0, units):
+        parts = [Variable(panel.filled(0.0, COLUMNS)) for _ in range(2)]
+        for digit in loop(0, digits):
+            for part, total in enumerate(parts):
+                weight = weights[(digits * part + digit) * units + unit].repeat(COLUMNS)
+                total.set(total.get() + weight * counts.load(digit * COLUMNS, COLUMNS))
+        panel.store(unit * COLUMNS, exp_of_parts(parts[0].get(), parts[1].get(), 700.0))
 
 
-@_generated
-def _float_of(_context: Any, bits: Any) -> Any:
-    return types.float64(types.int64), _bitcast
+@allocating
+def fill_panels(weights: Floats, counts: Floats, panels: Floats) -> None:
+    """Find e^l from shapes (2, digits, factored units) and (columns / COLUMNS, digits, COLUMNS)."""
+    for tile in range(len(panels)):
+        _fill_panel(weights, counts[tile], panels[tile], weights.shape[1], weights.shape[2])
 
 
-def _emitters(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Callable[..., Any], ...]:
-    def address(argument: int, *indices: Any, step: int = 0, vector: Any = None) -> Any:
-        kind = signature.args[argument]
-        array = context.make_array(kind)(context, builder, arguments[argument])
-        pointer = builder.gep(cgutils.get_item_pointer(context, builder, kind, array, indices), [index(step)])
-        return pointer if vector is None else builder.bitcast(pointer, vector.as_pointer())
-
-    def index(value: int) -> Any:
-        return context.get_constant(types.intp, value)
-
-    def broadcast(scalar: Any) -> Any:
-        single = builder.insert_element(ir.VectorType(ir.DoubleType(), _LANES)(ir.Undefined), scalar, index(0))
-        return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), _LANES)(0))
-
-    return address, index, broadcast
-
-
-@_generated
-def _multiply_tile(
-    _context: Any, shifts: Any, panel: Any, stops: Any, mantissas: Any, exponents: Any, row: Any, column: Any
-) -> Any:
-    """Store the product over i of shifts[i, row + r] + panel[i, c] at [row + r, column + c], for one tile.
-
-    Written as LLVM vectors because the auto-vectoriser does not keep a tile in registers.
-    """
-    signature = types.void(shifts, panel, stops, mantissas, exponents, types.intp, types.intp)
-    floats, integers = ir.VectorType(ir.DoubleType(), _LANES), ir.VectorType(ir.IntType(64), _LANES)
-    cells = [(r, c) for r in range(_TILE_ROWS) for c in range(0, _TILE_COLUMNS, _LANES)]
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        address, index, broadcast = _emitters(context, builder, signature, arguments)
-
-        def update(slot: Any, operation: Any, operand: Any) -> None:
-            builder.store(operation(builder.load(slot), operand), slot)
-
-        first_row, first_column = arguments[5:]
-        products = {cell: cgutils.alloca_once_value(builder, floats(1.0)) for cell in cells}
-        powers = {cell: cgutils.alloca_once_value(builder, integers(0)) for cell in cells}
-        start = cgutils.alloca_once_value(builder, index(0))
-        segments = context.make_array(signature.args[2])(context, builder, arguments[2]).nitems
-
-        with cgutils.for_range(builder, segments) as segment:
-            stop = builder.load(address(2, segment.index))
-            with cgutils.for_range(builder, stop, start=builder.load(start)) as unit:
-                for r, c in cells:
-                    shift = broadcast(builder.load(address(0, unit.index, first_row, step=r)))
-                    entry = builder.load(address(1, unit.index, index(c), vector=floats), align=8)
-                    update(products[r, c], builder.fmul, builder.fadd(shift, entry))
-            builder.store(stop, start)
-            for cell in cells:
-                bits = builder.bitcast(builder.load(products[cell]), integers)
-                update(powers[cell], builder.add, builder.sub(builder.lshr(bits, integers(52)), integers(1023)))
-                mantissa = builder.or_(builder.and_(bits, integers(_FRACTION_MASK)), integers(_BITS_OF_ONE))
-                builder.store(builder.bitcast(mantissa, floats), products[cell])
-
-        for r, c in cells:
-            corner = builder.add(first_row, index(r)), first_column
-            builder.store(builder.load(products[r, c]), address(3, *corner, step=c, vector=floats), align=8)
-            builder.store(builder.load(powers[r, c]), address(4, *corner, step=c, vector=integers), align=8)
-
-    return signature, generate
-
-
-def _tile_marginals(is_bounded: bool) -> Callable[..., Any]:
-    """Make the routine that adds one tile's share * sigmoid(u + l) into the lanes of sums[i], for each factored unit i.
-
-    Division is slow, so a column's eight fractions go over one denominator first, which must not overflow. For bounded
-    units the sigmoid is e^l / (e^-u + e^l). For others the panel holds e^-l, and 1 + e^-u e^-l is capped.
-    """
-
-    def typer(_context: Any, shifts: Any, panel: Any, shares: Any, sums: Any, row: Any, column: Any) -> Any:
-        return types.void(shifts, panel, shares, sums, types.intp, types.intp), generate
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, index, broadcast = _emitters(context, builder, signature, arguments)
-        add, multiply = (partial(operation, flags=["contract"]) for operation in (builder.fadd, builder.fmul))
-        floats, columns = ir.VectorType(ir.DoubleType(), _LANES), range(0, _TILE_COLUMNS, _LANES)
-        first_row, first_column = arguments[4:]
-        rows = [builder.add(first_row, index(r)) for r in range(_MARGINAL_ROWS)]
-        tops = [
-            builder.load(address(2, r, first_column, step=c, vector=floats), align=8) for c in columns for r in rows
-        ]
-        units = builder.extract_value(context.make_array(signature.args[0])(context, builder, arguments[0]).shape, 0)
-
-        def denominator(shift: Any, entry: Any) -> Any:
-            if is_bounded:
-                return add(shift, entry)
-            factor, cap = add(multiply(shift, entry), floats(1.0)), floats(_FACTOR_CAP)
-            return builder.select(builder.fcmp_ordered("<", factor, cap), factor, cap)
-
-        with cgutils.for_range(builder, units) as unit:
-            shifts = [broadcast(builder.load(address(0, unit.index, row))) for row in rows]
-            entries = [builder.load(address(1, unit.index, index(c), vector=floats), align=8) for c in columns]
-            fractions = list(zip(tops, [denominator(s, entry) for entry in entries for s in shifts], strict=True))
-            while len(fractions) > len(entries):
-                (a, b), (c, d), *rest = fractions
-                fractions = [*rest, (add(multiply(a, d), multiply(c, b)), multiply(b, d))]
-            slot = address(3, unit.index, index(0), vector=floats)
-            total = builder.load(slot, align=8)
-            for entry, fraction in zip(entries, fractions, strict=True):
-                total = add(total, multiply(entry, builder.fdiv(*fraction)) if is_bounded else builder.fdiv(*fraction))
-            builder.store(total, slot, align=8)
-
-    return _generated(typer)
-
-
-_bounded_marginals, _capped_marginals = _tile_marginals(True), _tile_marginals(False)
-
-
-@_compiled
-def _exp(x: float) -> float:
-    """Return e^x to a few ulps for x <= 700, and no less than e^-700. Unlike libm's, it vectorises."""
-    x = x if x > -700.0 else -700.0
-    rounded = x * (1 / math.log(2)) + _ROUNDER
-    power = rounded - _ROUNDER
-    rest = (x - power * _LN2_COARSE) - power * _LN2_FINE
-    # Estrin's scheme: Horner's would be one long chain, and the loop would wait on it.
-    c, square = _TAYLOR, rest * rest
-    fourth = square * square
-    low = (c[1] + c[2] * rest) + (c[3] + c[4] * rest) * square
-    middle = (c[5] + c[6] * rest) + (c[7] + c[8] * rest) * square
-    high = (c[9] + c[10] * rest) + (c[11] + c[12] * rest) * square
-    series = c[0] + rest * (low + fourth * (middle + fourth * high))
-    return float(_float_of(_bits_of(series) + (_bits_of(rounded) << 52)))
-
-
-@_compiled
-def _prepare_block(tables: Tables, block: int, base: Floats, shifts: Floats, row_terms: Floats) -> None:
-    """Fill in the block's share of each input, e^-u for each row and factored unit, and each row's log factor."""
-    bits, units = tables.block_weights.shape[1:]
-    rows = shifts.shape[1]
-    for part in range(2):
-        linear = 0.0
-        for unit in range(units):
-            base[part, unit] = 0.0
-        for bit in range(bits):
-            if block >> (bits - 1 - bit) & 1:
-                linear += tables.block_linear[part, bit]
-                for unit in range(units):
-                    base[part, unit] += tables.block_weights[part, bit, unit]
-        for row in range(rows):
-            row_terms[part, row] = tables.row_linear[part, row] + linear
-
-    row_inputs = tables.row_inputs
-    for unit in range(len(shifts)):
-        floor, ceiling = tables.floors[unit], tables.ceilings[unit]
-        base_coarse, base_fine = base[0, unit], base[1, unit]
-        for row in range(rows):
-            coarse = base_coarse + row_inputs[0, unit, row]
-            fine = base_fine + row_inputs[1, unit, row]
-            if coarse < floor:
-                coarse, fine = floor, 0.0
-            row_terms[0, row] += coarse
-            row_terms[1, row] += fine
-            u = coarse + fine
-            lost = (coarse - u) + fine
-            shifts[unit, row] = _exp(-(u if u < ceiling else ceiling)) * (1.0 - lost)
-
-
-@_compiled
-def _add_direct_units(
-    tables: Tables, base: Floats, row: int, first: int, logs: Floats, mantissas: Floats, exponents: Ints
+@vectorised()
+def _prepare_rows(
+    base: ArrayView,
+    coarse_inputs: ArrayView,
+    fine_inputs: ArrayView,
+    floors: ArrayView,
+    ceilings: ArrayView,
+    shifts: ArrayView,
+    fine_shifts: ArrayView,
+    terms: ArrayView,
 ) -> None:
-    """Take softplus(y) as max(y, 0), added to `logs`, and 1 + e^-|y|, multiplied into `mantissas`."""
-    width = len(mantissas)
-    factored, direct = len(tables.floors), tables.direct_inputs.shape[1]
-    coarse_logs, fine_logs = logs[0], logs[1]
-    for number in range(direct):
-        unit = factored + number
-        row_coarse = base[0, unit] + tables.row_inputs[0, unit, row]
-        row_fine = base[1, unit] + tables.row_inputs[1, unit, row]
-        coarse_inputs, fine_inputs = (
-            tables.direct_inputs[0, number, first:],
-            tables.direct_inputs[1, number, first:],
-        )
-        unsaturated = 0
-        for column in range(width):
-            coarse = row_coarse + coarse_inputs[column]
-            fine = row_fine + fine_inputs[column]
-            y = coarse + fine
-            coarse_logs[column] += coarse if y > 0.0 else 0.0
-            fine_logs[column] += fine if y > 0.0 else 0.0
-            unsaturated += abs(y) < SATURATION
-        if unsaturated:
-            for column in range(width):
-                y = (row_coarse + coarse_inputs[column]) + (row_fine + fine_inputs[column])
-                mantissas[column] *= 1.0 + _exp(-abs(y))
-        if number % 512 == 511 or number == direct - 1:
-            for column in range(width):
-                bits = _bits_of(mantissas[column])
-                exponents[column] += (bits >> 52) - 1023
-                mantissas[column] = _float_of(bits & _FRACTION_MASK | _BITS_OF_ONE)
+    """For the rows of a tile, store e^-u of factored units and -u of direct ones, and add up u in three `terms`.
 
-
-@_compiled
-def _accumulate(logs: Floats, mantissas: Floats, peaks: Floats, sums: Floats) -> None:
-    """Add a strip of states to running sums, one for each column so that nothing is reordered."""
-    for column in range(len(sums)):
-        coarse, fine, peak_coarse, peak_fine = logs[0, column], logs[1, column], peaks[0, column], peaks[1, column]
-        lead = (coarse - peak_coarse) + (fine - peak_fine)
-        total, mantissa, ratio = sums[column], mantissas[column], _exp(-abs(lead))
-        sums[column] = total * ratio + mantissa if lead > 0.0 else total + mantissa * ratio
-        peaks[0, column] = coarse if lead > 0.0 else peak_coarse
-        peaks[1, column] = fine if lead > 0.0 else peak_fine
-
-
-@_compiled
-def _keep(logs: Floats, mantissas: Floats, peaks: Floats, weights: Floats, strip: int) -> None:
-    """Store the peak so far, and the weights of a strip's states beside it."""
-    width = len(mantissas)
-    coarse, fine = peaks[0, max(strip - 1, 0)], peaks[1, max(strip - 1, 0)]
-    higher = 0
-    for column in range(width):
-        higher += (logs[0, column] - coarse) + (logs[1, column] - fine) > 0.0
-    for column in range(width if higher else 0):
-        if (logs[0, column] - coarse) + (logs[1, column] - fine) > 0.0:
-            coarse, fine = logs[0, column], logs[1, column]
-    peaks[0, strip], peaks[1, strip] = coarse, fine
-    kept = weights[strip * width :]
-    for column in range(width):
-        lead = (logs[0, column] - coarse) + (logs[1, column] - fine)
-        kept[column] = mantissas[column] * _exp(lead if lead > -_NEGLIGIBLE else -_NEGLIGIBLE)
-
-
-@_compiled
-def _weigh_blocks(tables: Tables, start: int, stop: int, buffer: Floats) -> tuple[Floats, Floats]:
-    """Return peaks, shape (2, groups), and weights. The states of these blocks weigh sum(weights * e^peaks).
-
-    If `buffer` is empty there is one weight for each group. Otherwise it takes each state's, in equal groups.
+    They are the coarse and fine parts for the factored units, and the coarse part for the direct ones.
     """
-    units, rows = tables.row_inputs.shape[1:]
-    columns = tables.column_linear.shape[1]
-    width = min(columns, _STRIP_COLUMNS)
-    base, row_terms, logs = np.empty((2, units)), np.empty((2, rows)), np.empty((2, width))
-    shifts = np.empty((len(tables.floors), rows))
-    mantissas, exponents = np.empty((rows, width)), np.empty((rows, width), dtype=np.int64)
-    each_state = len(buffer) > 0
-    peaks = np.zeros((2, len(buffer) // width if each_state else width))
-    peaks[0] = -np.inf
-    weights = buffer if each_state else np.zeros(width)
-    column_linear, ln2_coarse, ln2_fine = tables.column_linear, tables.ln2[0], tables.ln2[1]
+    units = base.size >> 1
+    sums = [Variable(terms.load(part * ROWS, ROWS)) for part in range(3)]
 
-    for block in range(start, stop):
-        _prepare_block(tables, block, base, shifts, row_terms)
-        for first in range(0, columns, width):
-            for column in range(0, width, _TILE_COLUMNS):
-                panel = tables.panels[(first + column) // _TILE_COLUMNS]
-                for row in range(0, rows, _TILE_ROWS):
-                    _multiply_tile(shifts, panel, tables.segment_stops, mantissas, exponents, row, column)
-            for row in range(rows):
+    def inputs(unit: Vector) -> tuple[Vector, Vector]:
+        coarse = coarse_inputs.load(unit * ROWS, ROWS) + base[unit].repeat(ROWS)
+        return coarse, fine_inputs.load(unit * ROWS, ROWS) + base[units + unit].repeat(ROWS)
+
+    for unit in loop(0, floors.size):
+        (coarse, fine), floor = inputs(unit), floors[unit].repeat(ROWS)
+        coarse, fine = coarse.larger(floor), coarse.compare(">=", floor).choose(fine, 0.0)
+        sums[0].set(sums[0].get() + coarse)
+        sums[1].set(sums[1].get() + fine)
+        shifts.store(unit * ROWS, exp_of_parts(-coarse.smaller(ceilings[unit].repeat(ROWS)), -fine, 700.0))
+    for unit in loop(floors.size, units):
+        coarse, fine = inputs(unit)
+        sums[2].set(sums[2].get() + coarse)
+        shifts.store(unit * ROWS, -coarse)
+        fine_shifts.store(unit * ROWS, -fine)
+    for part, total in enumerate(sums):
+        terms.store(part * ROWS, total.get())
+
+
+@vectorised(types.float64)
+def first_pass(
+    shifts: ArrayView,
+    panel: ArrayView,
+    direct_inputs: ArrayView,
+    stops: ArrayView,
+    terms: ArrayView,
+    column_priors: ArrayView,
+    tile: ArrayView,
+) -> Vector:
+    """Fill a tile, shape (3, ROWS, COLUMNS), with mantissas, exponents and rough log-weights. Return the largest.
+
+    Written as vectors because the auto-vectoriser does not keep a tile in registers.
+    """
+    places = [[(plane * ROWS + row) * COLUMNS for row in range(ROWS)] for plane in range(3)]
+    products = [Variable(tile.filled(1.0, COLUMNS)) for _ in range(ROWS)]
+    powers = [Variable(tile.filled(0.0, COLUMNS).view(I64, COLUMNS)) for _ in range(ROWS)]
+    done = Variable(stops.size.constant(0))
+    for segment in loop(0, stops.size):
+        for unit in loop(done.get(), stops[segment]):
+            entries = panel.load(unit * COLUMNS, COLUMNS)
+            for row, product in enumerate(products):
+                product.set(product.get() * (entries + shifts[unit * ROWS + row].repeat(COLUMNS)))
+        done.set(stops[segment])
+        for product, power in zip(products, powers, strict=True):
+            set_aside(product, power)
+
+    logs = []
+    for row in range(ROWS):
+        exponents = _as_floats(powers[row].get())
+        tile.store(places[0][row], products[row].get())
+        tile.store(places[1][row], exponents)
+        row_term = (terms[row] + terms[ROWS + row] + terms[2 * ROWS + row]).repeat(COLUMNS)
+        logs.append(Variable(exponents * math.log(2) + column_priors.load(0, COLUMNS) + row_term))
+    # max(u + l, 0) = u + max(l, -u).
+    for unit in loop(done.get(), shifts.size >> ROWS.bit_length() - 1):
+        entries = direct_inputs.load((unit - done.get()) * COLUMNS, COLUMNS)
+        for row, log in enumerate(logs):
+            log.set(log.get() + entries.larger(shifts[unit * ROWS + row].repeat(COLUMNS)))
+
+    peak = logs[0].get()
+    for row, log in enumerate(logs):
+        tile.store(places[2][row], log.get())
+        peak = peak.larger(log.get())
+    return peak.fold(Vector.larger)
+
+
+@vectorised(types.int64)
+def _reaches(tile: ArrayView, row: Vector, floor: Vector) -> Vector:
+    return tile.load((row + 2 * ROWS) * COLUMNS, COLUMNS).compare(">=", floor.repeat(COLUMNS)).mask()
+
+
+@vectorised()
+def _second_pass(
+    shifts: ArrayView,
+    fine_shifts: ArrayView,
+    coarse_inputs: ArrayView,
+    fine_inputs: ArrayView,
+    terms: ArrayView,
+    coarse_priors: ArrayView,
+    fine_priors: ArrayView,
+    ln2: ArrayView,
+    saturation: Vector,
+    tile: ArrayView,
+    row: Vector,
+    group: ArrayView,
+) -> None:
+    """Fill a group, shape (3, COLUMNS), with the coarse and fine logs and the mantissas of a row of a tile.
+
+    A direct unit's softplus(y) is max(y, 0), added to the logs, and 1 + e^-|y|, multiplied into the mantissas.
+    """
+    coarse_log = Variable(coarse_priors.load(0, COLUMNS) + terms[row].repeat(COLUMNS))
+    fine_log = Variable(fine_priors.load(0, COLUMNS) + terms[row + ROWS].repeat(COLUMNS))
+    product, power = Variable(tile.load(row * COLUMNS, COLUMNS)), Variable(tile.filled(0.0, COLUMNS).view(I64, COLUMNS))
+    direct = coarse_inputs.size >> COLUMNS.bit_length() - 1
+    for unit in loop(0, direct):
+        place = shifts.size - (direct - unit) * ROWS + row
+        coarse = coarse_inputs.load(unit * COLUMNS, COLUMNS) - shifts[place].repeat(COLUMNS)
+        fine = fine_inputs.load(unit * COLUMNS, COLUMNS) - fine_shifts[place].repeat(COLUMNS)
+        y = coarse + fine
+        is_on, distance = y.compare(">", 0.0), y.larger(-y)
+        coarse_log.set(coarse_log.get() + is_on.choose(coarse, 0.0))
+        fine_log.set(fine_log.get() + is_on.choose(fine, 0.0))
+        with when(distance.compare("<", saturation.repeat(COLUMNS)).mask()):
+            product.set(product.get() * ((-distance.smaller(2 * SATURATION)).exp() + 1.0))
+            set_aside(product, power)
+    exponents = tile.load((row + ROWS) * COLUMNS, COLUMNS) + _as_floats(power.get())
+    for part, log in enumerate((coarse_log, fine_log)):
+        group.store(part * COLUMNS, log.get() + exponents * ln2[part].repeat(COLUMNS))
+    group.store(2 * COLUMNS, product.get())
+
+
+def _leads(groups: ArrayView, group: Vector, coarse: Vector, fine: Vector) -> Vector:
+    coarse_logs, fine_logs = (groups.load((group * 3 + part) * COLUMNS, COLUMNS) for part in range(2))
+    return (coarse_logs - coarse.repeat(COLUMNS)) + (fine_logs - fine.repeat(COLUMNS))
+
+
+@vectorised(types.int64)
+def _is_above(groups: ArrayView, group: Vector, coarse: Vector, fine: Vector) -> Vector:
+    return _leads(groups, group, coarse, fine).compare(">", 0.0).mask()
+
+
+@vectorised(types.float64)
+def _weigh_groups(groups: ArrayView, count: Vector, coarse: Vector, fine: Vector, weights: ArrayView) -> Vector:
+    """Store the weights of some groups' states beside a peak, and return their sum."""
+    total = Variable(weights.filled(0.0, COLUMNS))
+    for group in loop(0, count):
+        ratios = _leads(groups, group, coarse, fine).larger(-_NEGLIGIBLE).exp()
+        products = ratios * groups.load((group * 3 + 2) * COLUMNS, COLUMNS)
+        weights.store(group * COLUMNS, products)
+        total.set(total.get() + products)
+    return total.get().fold(Vector.__add__)
+
+
+@allocating
+def weigh_blocks(
+    tables: Tables, bases: Floats, block_priors: Floats, floor: float, places: Ints, weights: Floats
+) -> tuple[Floats, Ints]:
+    """Return, for each strip that counts, a peak in two parts and the weight beside it; and where its groups end.
+
+    `bases` has the blocks' shares of the inputs, shape (blocks, 2, units). States that the first pass puts below
+    `floor` do not count. Unless `places` is empty, it takes each group's row among all blocks and its first column, and
+    `weights` takes those of the group's states, beside their strip's peak.
+    """
+    row_tiles, units = tables.row_inputs.shape[1:3]
+    rows, columns = row_tiles * ROWS, tables.column_priors.shape[1]
+    shifts, terms = np.empty((2, row_tiles, units, ROWS)), np.empty((row_tiles, 3, ROWS))
+    tiles = np.empty((row_tiles, STRIP // COLUMNS, 3, ROWS, COLUMNS))
+    groups = np.empty((rows * STRIP // COLUMNS, 3, COLUMNS))
+    strips = np.empty((len(bases) * -(-columns // STRIP), 3))
+    ends = np.empty(len(strips), np.int64)
+    row_inputs, direct_inputs, panels, stops = (
+        tables.row_inputs,
+        tables.direct_inputs,
+        tables.panels,
+        tables.segment_stops,
+    )
+    priors, rough_priors = tables.column_priors, tables.column_priors[0] + tables.column_priors[1]
+    coarse, fine, strip, kept = -np.inf, 0.0, 0, 0
+
+    for block in range(len(bases)):
+        for r in range(row_tiles):
+            for row in range(ROWS):
                 for part in range(2):
-                    row_term, column_terms = row_terms[part, row], column_linear[part, first:]
-                    for column in range(width):
-                        logs[part, column] = row_term + column_terms[column]
-                if units > len(shifts):
-                    _add_direct_units(tables, base, row, first, logs, mantissas[row], exponents[row])
-                for column in range(width):
-                    power = float(exponents[row, column])
-                    logs[0, column] += power * ln2_coarse
-                    logs[1, column] += power * ln2_fine
-                if each_state:
-                    strip = (((block - start) * rows + row) * columns + first) // width
-                    _keep(logs, mantissas[row], peaks, weights, strip)
-                else:
-                    _accumulate(logs, mantissas[row], peaks, weights)
-    return peaks, weights
+                    terms[r, part, row] = tables.row_priors[part, r * ROWS + row] + block_priors[part, block]
+                terms[r, 2, row] = 0.0
+            inputs, limits = (row_inputs[0, r], row_inputs[1, r]), (tables.floors, tables.ceilings)
+            _prepare_rows(bases[block], *inputs, *limits, shifts[0, r], shifts[1, r], terms[r])
 
-
-@_compiled
-def _direct_marginals(tables: Tables, base: Floats, row: int, first: int, shares: Floats, sums: Floats) -> None:
-    factored, row_inputs, direct_inputs = len(tables.floors), tables.row_inputs, tables.direct_inputs
-    for number in range(len(sums)):
-        row_coarse = base[0, factored + number] + row_inputs[0, factored + number, row]
-        row_fine = base[1, factored + number] + row_inputs[1, factored + number, row]
-        coarse_inputs, fine_inputs = direct_inputs[0, number, first:], direct_inputs[1, number, first:]
-        for column in range(len(shares)):
-            y = (row_coarse + coarse_inputs[column]) + (row_fine + fine_inputs[column])
-            sums[number, column] += shares[column] / (1.0 + _exp(max(-_NEGLIGIBLE, min(-y, _NEGLIGIBLE))))
-
-
-@_compiled
-def _block_marginals(
-    tables: Tables, inverses: Floats, start: int, shares: Floats, is_live: Mask
-) -> tuple[Floats, Floats]:
-    """Return the factored and the direct units' marginals, each still to be summed along its second axis.
-
-    `shares` has shape (blocks, rows, columns), and `is_live` says which strips of it count. `inverses` is
-    1 / panels, or empty if all factored units are bounded.
-    """
-    units, factored = tables.row_inputs.shape[1], len(tables.floors)
-    blocks, rows, columns = shares.shape
-    width = columns // is_live.shape[2]
-    base, row_terms, shifts = np.empty((2, units)), np.empty((2, rows)), np.empty((factored, rows))
-    factored_sums, direct_sums = np.zeros((factored, _LANES)), np.zeros((units - factored, width))
-    panels = inverses if len(inverses) else tables.panels
-    live = np.empty(rows // _MARGINAL_ROWS, dtype=np.bool_)
-
-    for block in range(blocks):
-        _prepare_block(tables, start + block, base, shifts, row_terms)
-        block_shares = shares[block]
-        if not len(inverses):
-            np.clip(shifts, 1 / _FACTOR_CAP, _FACTOR_CAP, shifts)
-        for strip, first in enumerate(range(0, columns, width)):
-            live[:] = False
-            for row in range(rows):
-                live[row // _MARGINAL_ROWS] |= is_live[block, row, strip]
-            for column in range(first, first + width, _TILE_COLUMNS):
-                panel = panels[column // _TILE_COLUMNS]
-                for row in range(0, rows, _MARGINAL_ROWS):
-                    if not live[row // _MARGINAL_ROWS]:
+        for first in range(0, columns // COLUMNS, STRIP // COLUMNS):
+            width, peak = min(STRIP // COLUMNS, columns // COLUMNS - first), -np.inf
+            for c in range(first, first + width):
+                panel, inputs_of_columns, rough = panels[c], direct_inputs[0, c], rough_priors[c * COLUMNS :]
+                for r in range(row_tiles):
+                    tile = tiles[r, c - first]
+                    peak = max(peak, first_pass(shifts[0, r], panel, inputs_of_columns, stops, terms[r], rough, tile))
+            if peak < floor:
+                continue
+            floor, count = max(floor, peak - tables.depth), 0
+            for number in range(rows):
+                r, row = number // ROWS, number % ROWS
+                for c in range(first, first + width):
+                    if not _reaches(tiles[r, c - first], row, floor):
                         continue
-                    if len(inverses):
-                        _capped_marginals(shifts, panel, block_shares, factored_sums, row, column)
-                    else:
-                        _bounded_marginals(shifts, panel, block_shares, factored_sums, row, column)
-            for row in range(rows if units > factored else 0):
-                if is_live[block, row, strip]:
-                    _direct_marginals(tables, base, row, first, block_shares[row, first : first + width], direct_sums)
-    return factored_sums, direct_sums
+                    of_rows = shifts[0, r], shifts[1, r]
+                    of_columns = direct_inputs[0, c], direct_inputs[1, c]
+                    linear = terms[r], priors[0, c * COLUMNS :], priors[1, c * COLUMNS :]
+                    constants = tables.ln2, tables.saturation
+                    _second_pass(*of_rows, *of_columns, *linear, *constants, tiles[r, c - first], row, groups[count])
+                    if coarse == -np.inf or _is_above(groups, count, coarse, fine):
+                        for column in range(COLUMNS):
+                            if (groups[count, 0, column] - coarse) + (groups[count, 1, column] - fine) > 0.0:
+                                coarse, fine = groups[count, 0, column], groups[count, 1, column]
+                    if len(places):
+                        places[kept + count, 0], places[kept + count, 1] = block * rows + number, c * COLUMNS
+                    count += 1
+            total = _weigh_groups(groups, count, coarse, fine, weights[kept:])
+            kept += count if len(places) else 0
+            strips[strip, 0], strips[strip, 1], strips[strip, 2], ends[strip] = coarse, fine, total, kept
+            strip += 1
+    return strips[:strip], ends[:strip]
+
+
+@allocating
+def heavy_states(
+    places: Ints, weights: Floats, ends: Ints, scales: Floats, least: float, states: Ints, shares: Floats
+) -> int:
+    """List the row, the column and the share of each state whose weight, times its strip's scale, is over `least`."""
+    count, group = 0, 0
+    for strip in range(len(ends)):
+        while group < ends[strip]:
+            for column in range(COLUMNS):
+                share = weights[group, column] * scales[strip]
+                states[0, count], states[1, count], shares[count] = places[group, 0], places[group, 1] + column, share
+                count += share > least
+            group += 1
+    return count

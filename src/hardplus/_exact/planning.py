@@ -16,12 +16,14 @@ from hardplus._core.errors import InputError, LimitError
 from hardplus._exact.branch_and_bound import branch_and_bound_route
 from hardplus._exact.conditioning import Conditioned
 from hardplus._exact.elimination import elimination_route
-from hardplus._exact.enumeration import enumeration_route
+from hardplus._exact.enumeration import enumeration_route, equal_units_route
 from hardplus._exact.logs import hardplus, sigmoid, softplus, summed
 from hardplus._exact.ordering import MAX_WIDTH
-from hardplus._exact.route import PartialSum, Query, Requirements, Route, on_hidden_layer
+from hardplus._exact.pairs import by_conditioning
+from hardplus._exact.route import PartialSum, Query, Requirements, Route, answer_of, on_hidden_layer
 from hardplus._exact.submodel import Submodel, connected_components
 from hardplus._exact.symmetric import counts_route, levels_route
+from hardplus._support.numerics import split
 
 
 class _Finder(NamedTuple):
@@ -34,6 +36,7 @@ class _Finder(NamedTuple):
 # The quickest to rule out come first.
 _FINDERS = (
     _Finder("enumerate", enumeration_route, True),
+    _Finder("enumerate", equal_units_route, True),
     _Finder("enumerate", branch_and_bound_route, False),
     _Finder("symmetric", levels_route, True),
     _Finder("symmetric", counts_route, True),
@@ -44,10 +47,17 @@ METHODS = ("auto", *dict.fromkeys(finder.method for finder in _FINDERS))
 # Looking any further would take longer than this.
 _INSTANT_SECONDS = 1e-3
 _YEAR = 365 * 86400
-_GOALS = {"log_z": "log Z", "marginals": "marginalisation", "mode": "maximisation", "draws": "sampling"}
+_GOALS = {
+    "log_z": "log Z",
+    "marginals": "marginalisation",
+    "pairs": "marginalisation of pairs",
+    "mode": "maximisation",
+    "draws": "sampling",
+}
 _ALTERNATIVES = {
     "log_z": "For an estimate, use --method ais",
     "marginals": "For an estimate, average the rows of hardplus sample",
+    "pairs": "For an estimate, use the rows of hardplus sample",
     "mode": "For likely states, use hardplus sample",
     "draws": "For a Markov chain, use --method auto",
 }
@@ -167,7 +177,14 @@ def plan(
 
     No time is spent on looking for a route that would take over `seconds_to_beat`.
     """
-    whole, needs, components = Submodel.of(conditioned), Requirements(query, device, time_limit, seconds_to_beat), []
+    components = _components(
+        Submodel.of(conditioned), Requirements(query, device, time_limit, seconds_to_beat), method, begun
+    )
+    return Plan(query, components, conditioned, partial(plan, conditioned, query, method, device, time_limit))
+
+
+def _components(whole: Submodel, needs: Requirements, method: str = "auto", begun: Begun = ()) -> list[Component]:
+    components = []
     everything = np.arange(whole.visible), np.arange(whole.hidden)
     for number, (visible, hidden) in enumerate(connected_components(whole) if method == "auto" else [everything]):
         is_whole = (len(visible), len(hidden)) == (whole.visible, whole.hidden)
@@ -179,20 +196,26 @@ def plan(
         else:
             route = _cheapest(model, needs, method)
         components.append(Component(visible, hidden, route, model.rounding()))
-    return Plan(query, components, conditioned, partial(plan, conditioned, query, method, device, time_limit))
+    return components
 
 
 def _cheapest(model: Submodel, needs: Requirements, method: str) -> Route:
     best: Route | None = None
-    sides = [model] if needs.query == "mode" else [model, model.transposed()]
+    sides = [model] if needs.query == "mode" and model.is_soft else [model, model.transposed()]
     for finder in _FINDERS:
-        if best is not None and best.seconds < _INSTANT_SECONDS:
+        if best is not None and best.seconds < _INSTANT_SECONDS and needs.layout is None:
             break
         for side in sides[: 1 + finder.on_either_layer] if method in ("auto", finder.method) else ():
-            route = finder.find(side, needs)
-            if route is not None and (best is None or route.log10_seconds < best.log10_seconds):
-                best = route if side is model else on_hidden_layer(route, side)
-                needs = replace(needs, seconds_to_beat=min(needs.seconds_to_beat, best.seconds))
+            if (found := _find(finder, side, needs)) is None:
+                continue
+            route = found if side is model else on_hidden_layer(found, side)
+            if route.layout == needs.layout:
+                return route
+            if best is None or route.log10_seconds < best.log10_seconds:
+                best = route
+                # A checkpoint's route is wanted whatever it costs.
+                if needs.layout is None:
+                    needs = replace(needs, seconds_to_beat=min(needs.seconds_to_beat, best.seconds))
     if best is not None:
         return best
     if method == "symmetric":
@@ -201,6 +224,24 @@ def _cheapest(model: Submodel, needs: Requirements, method: str) -> Route:
         f"exact {_GOALS[needs.query]} is out of reach by elimination: every order tried has a table of over "
         f"2^{MAX_WIDTH} entries. Use --method auto"
     )
+
+
+def _find(finder: _Finder, model: Submodel, needs: Requirements) -> Route | None:
+    if needs.query != "pairs" or finder.method == "enumerate":
+        return finder.find(model, needs)
+    route = finder.find(
+        model, replace(needs, query="marginals", seconds_to_beat=needs.seconds_to_beat / (model.visible + 1))
+    )
+    return route and by_conditioning(route, model, _marginals)
+
+
+def _marginals(model: Submodel) -> PartialSum:
+    log, values = np.zeros(2), np.empty(model.visible + model.hidden)
+    for visible, hidden, route, _ in _components(model, Requirements("marginals", "cpu", math.inf)):
+        answer = answer_of(route, "marginals")
+        log += split(answer.log, model.grid).sum(axis=1)
+        values[np.append(visible, model.visible + hidden)] = answer.values
+    return PartialSum(log, values)
 
 
 def _duration(log10_seconds: float) -> str:
@@ -228,8 +269,14 @@ class _Independent:
     def marginals(self, task: int) -> PartialSum:
         return PartialSum(self.log_z(task).log, sigmoid(self._biases.sum(axis=0)))
 
+    def pairs(self, task: int) -> PartialSum:
+        answer = self.marginals(task)
+        return PartialSum(
+            answer.log, np.append(answer.values, np.outer(*np.split(answer.values, [self._model.visible])))
+        )
+
     def mode(self, task: int) -> PartialSum:
-        log = summed(hardplus(self._model.linear)) + summed(softplus(self._model.bias))
+        log = summed(hardplus(self._model.linear)) + summed(self._model.activated(self._model.bias))
         return PartialSum(log, (self._model.linear.sum(axis=0) > 0).astype(np.float64))
 
     def draws(self, task: int, count: int, rng: np.random.Generator) -> Bits:

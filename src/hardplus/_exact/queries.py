@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -29,6 +29,7 @@ DEFAULT_SECONDS, _OPTIONAL_SECONDS = 3600.0, 600.0
 _LOG_Z_ERROR, _PROBABILITY_ERROR = 1e-11, 1e-9
 # Relative, but never over a limit in nats: a huge g does not make two states equally likely.
 _MODE_TOLERANCE, _MODE_LIMIT = 1e-9, 1e-6
+_MOST_PAIRS = 1 << 24
 _CAUSE = "it is a small difference of parameters that are very large or very many"
 
 
@@ -74,9 +75,23 @@ def exact_log_z(conditioned: Conditioned, job: Job) -> LogZ:
     return _log_z(*_solve(conditioned, job, "log_z", "logz"), job)
 
 
-def exact_marginals(conditioned: Conditioned, job: Job) -> Marginals:
-    chosen, answers = _solve(conditioned, job, "marginals", "marginals")
-    return Marginals(*_layer_values(chosen, answers), _log_z(chosen, answers, job), conditioned.whole.names)
+def exact_marginals(conditioned: Conditioned, job: Job, pairs: bool = False) -> Marginals:
+    model = conditioned.whole
+    if pairs and model.visible * model.hidden > _MOST_PAIRS:
+        raise LimitError(f"{model.visible:,} x {model.hidden:,} pairs are over the limit of {_MOST_PAIRS:,}")
+    chosen, answers = _solve(
+        conditioned, job, *(("pairs", "marginals --pairs") if pairs else ("marginals", "marginals"))
+    )
+    visible, hidden = _layer_values(chosen, answers)
+    result = Marginals(visible, hidden, _log_z(chosen, answers, job), model.names)
+    if not pairs:
+        return result
+    # Units of different components are independent.
+    both = np.outer(visible, hidden)
+    for (rows, columns, *_), answer in zip(chosen.components, answers, strict=True):
+        own = answer.values[len(rows) + len(columns) :]
+        both[np.ix_(conditioned.free[rows], columns)] = own.reshape(len(rows), len(columns))
+    return replace(result, pairs=read_only(np.clip(both, 0, 1)))
 
 
 def exact_mode(conditioned: Conditioned, job: Job) -> Mode:
@@ -145,7 +160,7 @@ def _solve(conditioned: Conditioned, job: Job, query: Query, command: str) -> tu
     if job.method == "ais":
         raise InputError(f"ais estimates log Z, and gives no {command}: use an exact method, or hardplus sample")
     chosen = plan(conditioned, query, job.method, job.device, job.time_limit or DEFAULT_SECONDS)
-    if query == "marginals":
+    if query in ("marginals", "pairs"):
         check_probabilities(chosen)
     return carry_out(chosen, job, command)
 
@@ -187,7 +202,7 @@ def _layer_values(chosen: Plan, answers: list[PartialSum]) -> tuple[Floats, Floa
     visible, hidden = conditioned.template.astype(np.float64), np.zeros(conditioned.model.hidden)
     for component, answer in zip(chosen.components, answers, strict=True):
         visible[conditioned.free[component.visible]], rest = np.split(answer.values, [len(component.visible)])
-        hidden[component.hidden[: len(rest)]] = rest
+        hidden[component.hidden[: len(rest)]] = rest[: len(component.hidden)]
     return read_only(np.clip(visible, 0, 1)), read_only(np.clip(hidden, 0, 1))
 
 

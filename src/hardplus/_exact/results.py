@@ -129,6 +129,7 @@ class Marginals(_Normalised):
         hidden: empty for a target, and for a model that was answered through its target.
         names: those of `visible`.
         variables: for each of the source's variables, by its label, the probability of each of its values.
+        pairs: if asked for, shape (visible, hidden): the probability that both units are 1.
     """
 
     visible: Floats
@@ -136,6 +137,7 @@ class Marginals(_Normalised):
     log_z: LogZ
     names: tuple[str, ...] = field(default=(), repr=False)
     variables: Mapping[Hashable, Mapping[Any, float]] = field(default_factory=dict, repr=False)
+    pairs: Floats | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """What every exact route offers: tasks that each answer for some of the states, and a fixed order to merge them in."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hardplus._core.arrays import Bits, Floats
+from hardplus._core.errors import LimitError
 from hardplus._exact.logs import sigmoid
 from hardplus._exact.submodel import Submodel
 
-Query = Literal["log_z", "marginals", "mode", "draws"]
+Query = Literal["log_z", "marginals", "pairs", "mode", "draws"]
 Memory = dict[str, NDArray[Any]]
 
 
@@ -22,7 +23,7 @@ Memory = dict[str, NDArray[Any]]
 class PartialSum:
     # The log of the states' total weight or, for a mode, of the best one's. Coarse and fine parts.
     log: Floats
-    # The marginals among these states, visible and then hidden; or the best state.
+    # The marginals among these states, visible and then hidden, and then any pairs by rows; or the best state.
     values: Floats = field(default_factory=lambda: np.zeros(0))
     # For a mode: no state's log-weight exceeds the best one's by more than this.
     gap: float = 0.0
@@ -97,6 +98,8 @@ class Solver(Protocol):
 
     def marginals(self, task: int) -> PartialSum: ...
 
+    def pairs(self, task: int) -> PartialSum: ...
+
     def mode(self, task: int) -> PartialSum: ...
 
     def draws(self, task: int, count: int, rng: np.random.Generator) -> Bits:
@@ -145,8 +148,18 @@ class Route:
         return cores if self.is_stepwise and self.seconds > 1 else min(cores, self.tasks)
 
 
+def answer_of(route: Route, query: Query, map_in_order: Callable[..., Iterable[PartialSum]] = map) -> PartialSum:
+    """Run a route's tasks, with no progress and no checkpoint."""
+    if route.start is None:
+        raise LimitError(f"{route.description} are out of reach")
+    tree = MergeTree(query)
+    for answer in map_in_order(getattr(route.start(), query), range(route.tasks)):
+        tree = tree.extended(answer)
+    return tree.roots[0]
+
+
 def on_hidden_layer(route: Route, transposed: Submodel) -> Route:
-    """Turn a route for a transposed model into one for the model itself. It finds no mode."""
+    """Turn a route for a transposed model into one for the model itself. It finds no mode of softplus."""
     return replace(
         route,
         description=route.description.replace("visible", "hidden"),
@@ -165,6 +178,17 @@ class _Transposed:
     def marginals(self, task: int) -> PartialSum:
         answer = self._solver.marginals(task)
         return replace(answer, values=np.roll(answer.values, -self._model.visible))
+
+    def pairs(self, task: int) -> PartialSum:
+        answer, (rows, columns) = self._solver.pairs(task), self._model.weights.shape
+        hidden, visible, pairs = np.split(answer.values, [rows, rows + columns])
+        return replace(answer, values=np.concatenate([visible, hidden, pairs.reshape(rows, columns).T.ravel()]))
+
+    def mode(self, task: int) -> PartialSum:
+        """Hardplus is a maximum over the hidden units, so the best state of either layer gives the other's."""
+        answer = self._solver.mode(task)
+        (inputs,) = self._model.inputs(answer.values[None].astype(np.uint8)).sum(axis=0)
+        return replace(answer, values=(inputs > 0).astype(np.float64))
 
     def draws(self, task: int, count: int, rng: np.random.Generator) -> Bits:
         chunks = self._model.in_chunks(self._solver.draws(task, count, rng))

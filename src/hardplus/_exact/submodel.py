@@ -1,7 +1,7 @@
 """The units of a model that one route works on, and how a model falls apart into connected components."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -10,7 +10,7 @@ from scipy import sparse
 
 from hardplus._core.arrays import Bits, Floats, Ints
 from hardplus._exact.conditioning import Conditioned
-from hardplus._exact.logs import softplus, summed
+from hardplus._exact.logs import hardplus, softplus, summed
 from hardplus._support.numerics import exact_grid, split
 
 Matrix: TypeAlias = "sparse.csc_array[np.float64]"
@@ -29,6 +29,8 @@ class Submodel:
     weights: Matrix  # (visible, hidden)
     visible_bias: Floats  # (2, visible)
     hidden_bias: Floats  # (2, hidden)
+    # If not, the hidden units are hardplus, and only a mode may be asked for.
+    is_soft: bool = True
 
     @classmethod
     def of(cls, conditioned: Conditioned) -> "Submodel":
@@ -46,6 +48,7 @@ class Submodel:
             np.stack(
                 [np.maximum(model.hidden_bias, unit_floors), conditioned.lost_bias * (model.hidden_bias > unit_floors)]
             ),
+            model.activation.is_soft,
         )
 
     @property
@@ -57,12 +60,18 @@ class Submodel:
         return int(self.weights.shape[1])
 
     def transposed(self) -> "Submodel":
-        return Submodel(sparse.csc_array(self.weights.T), self.hidden_bias, self.visible_bias)
+        return Submodel(sparse.csc_array(self.weights.T), self.hidden_bias, self.visible_bias, self.is_soft)
 
     def restricted(self, visible: Ints, hidden: Ints) -> "Submodel":
         weights = sparse.csc_array(self.weights[:, hidden][visible])
         weights.sort_indices()
-        return Submodel(weights, self.visible_bias[:, visible], self.hidden_bias[:, hidden])
+        return Submodel(weights, self.visible_bias[:, visible], self.hidden_bias[:, hidden], self.is_soft)
+
+    def with_unit_on(self, unit: int) -> "Submodel":
+        """Return the model of the other units, given that this visible one is 1."""
+        rest = self.restricted(np.delete(np.arange(self.visible), unit), np.arange(self.hidden))
+        coarse, fine = self.inputs(np.eye(1, self.visible, unit, dtype=np.uint8))[:, 0]
+        return replace(rest, hidden_bias=np.stack([coarse + fine, (coarse - (coarse + fine)) + fine]))
 
     @cached_property
     def grid(self) -> float:
@@ -90,9 +99,12 @@ class Submodel:
         rows = states.astype(np.float64)
         return np.array([rows @ matrix + bias for matrix, bias in zip(self._matrices, self.bias, strict=True)])
 
+    def activated(self, inputs: Floats) -> Floats:
+        return softplus(inputs) if self.is_soft else hardplus(inputs)
+
     def log_weights(self, states: Bits) -> Floats:
         """Return g, shape (2, states)."""
-        chunks = [summed(softplus(self.inputs(rows))) + self.linear @ rows.T for rows in self.in_chunks(states)]
+        chunks = [summed(self.activated(self.inputs(rows))) + self.linear @ rows.T for rows in self.in_chunks(states)]
         return np.concatenate(chunks, axis=1)
 
     def in_chunks(self, states: Bits) -> list[Bits]:

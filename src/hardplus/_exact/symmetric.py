@@ -67,7 +67,7 @@ class _Levels:
         self._levels = np.arange(model.visible + 1)
         self._logs = model.linear[:, :1].sum(axis=1, keepdims=True) * self._levels
         for inputs in self._inputs():
-            self._logs += summed(softplus(inputs))
+            self._logs += summed(model.activated(inputs))
             carry_over(self._logs, model.grid)
         steps = np.log(self._levels[:0:-1] / self._levels[1:])
         log_binomials = np.pad(split(steps, max(model.grid, 2.0**-20)).cumsum(axis=1), [(0, 0), (1, 0)])
@@ -174,7 +174,7 @@ class _Counts:
         """Return each level's log-weight, and each variable's log-odds given the count that includes it."""
         logs, odds = np.zeros((2, 1)), []
         for step, variable in enumerate(self._order):
-            gains = summed(softplus(self._inputs(step)))
+            gains = summed(self._model.activated(self._inputs(step)))
             off, on = logs + gains[:, 0], logs + gains[:, 1] + self._model.linear[:, variable, None]
             lead = on[:, :-1] - off[:, 1:]
             logs = np.concatenate([off[:, :1], off[:, 1:] + join(lead), on[:, -1:]], axis=1)

@@ -51,7 +51,7 @@ def weigh_evidence(
     subject: Conditioned | Posed, job: Job, spent: float, log_z: LogZ | None = None, states: Bits | None = None
 ) -> Weighed:
     """Weigh it after an answer that took `spent` seconds, and found this log Z, or is about these whole states."""
-    if not subject.given:
+    if not subject.given or (isinstance(subject, Conditioned) and not subject.whole.activation.is_soft):
         return Weighed()
     seconds = max(_LEAST_SECONDS, _MOST_TIMES * spent)
     if isinstance(subject, Posed):

@@ -113,7 +113,7 @@ class Vector:
     def __rshift__(self, other: int) -> "Vector":
         return self._apply("lshr", other)
 
-    def constant(self, number: float) -> "Vector":
+    def constant(self, number: float | list[int]) -> "Vector":
         return self._new(self.value.type(number))
 
     def compare(self, relation: str, other: "Vector | float") -> "Vector":
