@@ -92,6 +92,15 @@ def split_on_grid(numbers: Floats) -> tuple[Floats, Floats]:
     return coarse, numbers - coarse
 
 
+def row_sums(numbers: Floats) -> Rationals:
+    """Add up each row exactly, a grid at a time."""
+    sums = np.full(len(numbers), np.array(ZERO))
+    while numbers.any():
+        coarse, numbers = split_on_grid(numbers)
+        sums += exact_array(coarse.sum(axis=1))
+    return sums
+
+
 def enclose_sums(coarse_sums: Floats, rest_sums: Floats, rest: Floats) -> Floats:
     """Enclose sums of some numbers that were split on a grid, given those sums of each part."""
     radius = (np.count_nonzero(rest) + 8) * ULP * np.abs(rest).sum()

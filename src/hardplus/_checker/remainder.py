@@ -11,7 +11,7 @@ from flint import fmpq
 from numpy.typing import NDArray
 
 from hardplus._checker.bounds import require
-from hardplus._checker.evaluation import unit_outputs
+from hardplus._checker.evaluation import row_sums, unit_outputs
 from hardplus._checker.intervals import NOTHING, ZERO, Interval, Rationals, exact, exact_array, subset_sums
 from hardplus._core.arrays import Floats, Ints, Mask
 from hardplus._core.cubes import Cubes
@@ -87,7 +87,7 @@ class Remainder:
 
     def _as_cubes(self, rows: Rows, coefficients: Rationals) -> tuple[Rows, Rationals]:
         """Sort each row and drop those that never hold. One with a 0 or a repeat goes back, as a narrower row."""
-        rows = np.take_along_axis(rows, np.argsort(2 * np.abs(rows) + (rows < 0), axis=1), axis=1)
+        rows = np.take_along_axis(rows, np.argsort(2 * np.abs(rows) + (rows < 0), axis=1, kind="stable"), axis=1)
         can_hold = ~np.any((rows[:, 1:] == -rows[:, :-1]) & (rows[:, 1:] != 0), axis=1)
         is_new = np.diff(rows, axis=1, prepend=0) != 0
         widths = np.where(can_hold, is_new.sum(axis=1), -1)
@@ -126,8 +126,10 @@ def connections_of(model: Network, units: Ints, width: int) -> tuple[Ints, Float
         block = model.weights.T[units]
         degrees, variables, weights = np.count_nonzero(block, axis=1), block.nonzero()[1], block[block != 0]
     else:
-        columns = model.weights[:, units]
-        degrees, variables, weights = np.diff(columns.indptr), columns.indices.astype(np.int64), columns.data
+        starts = model.weights.indptr[units]
+        degrees = model.weights.indptr[units + 1] - starts
+        places = starts[degrees == width, None] + np.arange(width)
+        variables, weights = model.weights.indices[places].astype(np.int64), model.weights.data[places]
     require(np.all(degrees == width), "a unit sees another number of variables than its step says")
     return variables.reshape(len(units), width) + 1, weights.reshape(len(units), width)
 
@@ -171,12 +173,9 @@ class Stars:
         root_weights, leaf_weights = weights[self.is_root].reshape(count, -1), weights[~self.is_root].reshape(count, -1)
         roots = variables[self.is_root].reshape(count, -1) * np.where(root_weights > 0, 1, -1)
 
-        def sums(numbers: Floats) -> Rationals:
-            return exact_array(numbers).sum(axis=1, initial=ZERO)
-
         # On the root: the input where every leaf is 0, and its least and greatest values.
-        base = exact_array(model.hidden_bias[self.units]) + sums(np.maximum(root_weights, 0))
-        lowest, highest = base + sums(np.minimum(leaf_weights, 0)), base + sums(np.maximum(leaf_weights, 0))
+        base = exact_array(model.hidden_bias[self.units]) + row_sums(np.maximum(root_weights, 0))
+        lowest, highest = base + row_sums(np.minimum(leaf_weights, 0)), base + row_sums(np.maximum(leaf_weights, 0))
         low, high = unit_outputs(model, self.units, lowest)
         if model.activation.is_step:
             # The output is monotone, so it lies between those at the two ends.

@@ -133,7 +133,7 @@ def _cubes_of(stars: Stars, model: RBM) -> Iterator[tuple[Ints, int, float]]:
     connections = connections_of(model, stars.units, stars.is_root.shape[1])
     for unit, is_root, variables, weights in zip(stars.units, stars.is_root, *connections, strict=True):
         literals = np.where(weights > 0, variables, -variables)
-        base = math.fsum([model.hidden_bias[unit], *np.maximum(weights[is_root], 0).tolist()])
+        base = math.fsum([model.hidden_bias[unit], *weights[is_root & (weights > 0)].tolist()])
         output = float(model.activation(np.array(base)))
         if model.output_weights is not None:
             output = model.output_weights[unit] * (output or not is_root.all())
