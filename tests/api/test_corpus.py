@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from functools import cache
 
+import meanings
 import numpy as np
 import oracle
 import pytest
@@ -62,8 +63,7 @@ PLAS = [
     f"pla/{name}.pla" for name in ["9sym", "bw", "con1", "dekoder", "mytest", "rd53", "rd84", "t481", "tms", "xor5"]
 ]
 NETWORKS = {"uai/DBN_11.uai": 134.771832332, "uai/DBN_14.uai": 348.048169494, "uai/Grids_12.uai": 697.881205530}
-LARGE_NETWORKS = ["uai/Alchemy_11.uai"]
-NOT_BINARY = ["uai/CSP_12.uai", "uai/ObjectDetection_74.uai", "uai/Pedigree_11.uai"]
+LARGE_NETWORKS = ["uai/Alchemy_11.uai", "uai/CSP_12.uai", "uai/ObjectDetection_74.uai", "uai/Pedigree_11.uai"]
 SAMPLES = ["samples/nltcs.train.data", "samples/nltcs.test.data"]
 BEYOND_COUNTING = {"cnf/par8-1-c.cnf": 64, "uai/2bitcomp_5.cnf.uai": 125}
 
@@ -84,7 +84,7 @@ def known_answers(corpus):
 def test_every_target_file_is_tested(corpus):
     targets = {file for file in known_answers(corpus) if file.endswith(("cnf", ".opb", ".pla", ".uai", ".data"))}
     formulas = {*SOLUTIONS, *COUNTS, *LISTED_SOLUTIONS, *UNSATISFIABLE, *OPTIMA, *LARGE_OPTIMA, *BEYOND_COUNTING}
-    assert targets == {*formulas, *PLAS, *NETWORKS, *LARGE_NETWORKS, *NOT_BINARY, *SAMPLES}
+    assert targets == {*formulas, *PLAS, *NETWORKS, *LARGE_NETWORKS, *SAMPLES}
 
 
 @pytest.mark.parametrize("file", LISTED_SOLUTIONS)
@@ -102,16 +102,18 @@ def test_a_large_network_is_the_product_of_its_tables(corpus, file):
     def take(kind):
         return [kind(next(words)) for _ in range(int(next(words)))]
 
-    states = np.random.default_rng(0).integers(0, take(int), (20, 440), dtype=np.uint8)
+    sizes, result = np.array(take(int)), hardplus.compile(corpus / file, method="construct")
+    assert (result.verdict, result.conditional) == ("proved", False)
     scopes = [take(int) for _ in range(int(next(words)))]
-    logs = sum(np.log(take(float)).reshape((2,) * len(scope))[tuple(states[:, scope].T)] for scope in scopes)
-    assert hardplus.load_target(corpus / file)._graph.evaluate(states) == pytest.approx(logs, abs=1e-9)
-
-
-@pytest.mark.parametrize("file", NOT_BINARY)
-def test_a_network_that_is_not_binary_is_refused(corpus, file):
-    with pytest.raises(hardplus.InputError, match=r"line 3: variable \d+ has \d+ states, but only binary"):
-        hardplus.load_target(corpus / file)
+    # Few states at random are allowed, so begin with one that is.
+    witness = np.array(list(json.loads(result.model.certificate)["witness"]), dtype=np.uint8)
+    values = np.tile([each._indices(witness[None])[0] for each in result.target.variables], (200, 1))
+    changed = np.random.default_rng(0).integers(len(sizes), size=199)
+    values[np.arange(1, 200), changed] = np.random.default_rng(1).integers(sizes[changed])
+    with np.errstate(divide="ignore"):
+        logs = sum(np.log(take(float)).reshape(sizes[scope])[tuple(values[:, scope].T)] for scope in scopes)
+    target = hardplus.load_target(corpus / file, evidence="none")
+    assert target.log_weight(meanings.encode(target, values.tolist())) == pytest.approx(logs, abs=1e-9)
 
 
 @pytest.mark.parametrize("file", SOLUTIONS)

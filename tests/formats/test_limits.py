@@ -70,6 +70,15 @@ GREEDY = {
     "factors.uai": ("MARKOV\n1\n2\n99999999999\n1 0\n", "truncated"),
     "scope.uai": (f"MARKOV 60 {'2 ' * 60} 1 60 {' '.join(map(str, range(60)))} {2**60} 1", "limit"),
     "entries.uai": (f"MARKOV 24 {'2 ' * 24} 1 24 {' '.join(map(str, range(24)))} {2**24} 1", "truncated"),
+    "states.uai": ("MARKOV 2 16000000 16000000 1 2 0 1 256000000000000 1", "truncated"),
+    "nodes.qubo": ("p qubo 0 99999999999 1 0\n0 0 1\n", "limit"),
+    "lines.sparse": ("9999999 99999999999\n1 1 1\n", "truncated"),
+    "nodes.mc": ("99999999999 1\n1 2 1\n", "limit"),
+    "default.bif": (
+        "".join(f"variable v{k} {{ type discrete [ 10 ] {{ a, b, c, d, e, f, g, h, i, j }}; }}" for k in range(12))
+        + f"probability ( v0 | {', '.join(f'v{k}' for k in range(1, 12))} ) {{ default {'0.1 ' * 10}; }}",
+        "limit",
+    ),
     "value.csv": ("a,energy\n0,1e999999999\n", "range of float64"),
     "table.npy": (npy_header((1 << 40,)), "truncated"),
     "rows.npy": (npy_header((1 << 40, 0)), "bits"),

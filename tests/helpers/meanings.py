@@ -181,3 +181,21 @@ WRITERS = {
     "uai": random_uai,
     "csv": random_csv,
 }
+
+
+def encode(target, rows):
+    """The bits of rows of values, one for each of the target's variables, by the documented codes."""
+    states = np.zeros((len(rows), target.visible), dtype=np.uint8)
+    for state, row in zip(states, rows, strict=True):
+        for variable, value in zip(target.variables, row, strict=True):
+            index = variable.values.index(value)
+            for place, unit in enumerate(variable.units):
+                codes = {"binary": index >> place & 1, "one-hot": index == place, "domain-wall": index > place}
+                state[unit] = codes[variable.encoding]
+    return states
+
+
+def log_weights_by_value(target):
+    """f at each combination of the variables' values, the last varying fastest."""
+    rows = list(product(*(variable.values for variable in target.variables)))
+    return dict(zip(rows, target.log_weight(encode(target, rows)).tolist(), strict=True))

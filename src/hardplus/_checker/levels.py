@@ -104,9 +104,9 @@ def _lines_along(term: LevelTerm, part: Part) -> list[_Line]:
     scope = np.array(list(steps), dtype=np.int64)
     for unit in part.units:
         pairs = set(zip(part.weights_on(scope, unit).tolist(), steps.values(), strict=True))
-        slopes = {exact(weight) / step for weight, step in pairs}
-        require(len(slopes) <= 1, f"unit {unit} is no function of its term's level")
-        slope = min(slopes, default=ZERO)
+        slopes = [exact(weight) / step for weight, step in pairs]
+        slope = slopes[0] if slopes else ZERO
+        require(slopes.count(slope) == len(slopes), f"unit {unit} is no function of its term's level")
         lines.append(_line(part.model, unit, slope, -slope * at_zero))
     return lines
 

@@ -7,7 +7,6 @@ import pkgutil
 import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from numbers import Real
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,12 +17,13 @@ from hardplus._core.errors import InputError
 from hardplus._formats.libraries.codec import Choices, Reading
 from hardplus._formats.models import announced, is_model_suffix, read, read_model
 from hardplus._formats.readers.dimod_models import dimod_target, is_dimod_object
+from hardplus._formats.readers.edge_lists import edge_list_format
 from hardplus._formats.readers.rows import array_target
 from hardplus._formats.readers.table import ALIASES, FORMATS, NAMES, USAGES, Options
 from hardplus._formats.readers.uai import evidence_beside, read_evidence
 from hardplus._formats.source import STANDARD_INPUT, PathLike, Source, blaming, read_source, suffix_of
 from hardplus._model import RBM
-from hardplus._support.arguments import check_choice, positive
+from hardplus._support.arguments import as_beta, check_choice
 from hardplus._targets.outline import Encodings, as_encodings
 from hardplus._targets.restating import encoded, with_evidence
 from hardplus._targets.target import Target
@@ -59,8 +59,9 @@ def load_target(
     Args:
         source: a string may be a name; any other path is always a file. A NumPy array is read as a .npy file is: as
             rows of bits if it has two dimensions and is not 2 x 2, and otherwise as a table of 2^n log-weights.
-        format: the format of the target's file, not of a model: "cnf", "wcnf", "opb", "pla", "uai", "lg", "npy",
-            "csv", "expr", "bqm" or "model". By default the extension decides, or else the content.
+        format: the format of the target's file, not of a model: "cnf", "wcnf", "opb", "pla", "lp", "mps", "qubo",
+            "biqmac", "maxcut", "uai", "lg", "bif", "npy", "csv", "expr", "bqm" or "model". By default the extension
+            decides, or else the content.
         beta: costs and energies give f = -beta * cost. A source that states log-weights refuses it.
         pla_output: one output of a PLA, by its index from 0 or its name, instead of the whole relation.
         evidence: forbids the states that disagree: `{"a": 1}`, "a=1,b=0" or a UAI evidence file. A .uai file takes
@@ -71,11 +72,11 @@ def load_target(
     if format is not None:
         format = str(format).lower().lstrip(".")
         check_choice(format := ALIASES.get(format, format), "format", FORMATS)
-    options = Options(_as_beta(beta), pla_output, encoding := as_encodings(encoding))
+    options = Options(as_beta(beta), pla_output, encoding := as_encodings(encoding))
     if isinstance(source, Source) or (isinstance(source, str | os.PathLike) and not _is_name(source)):
         file = source if isinstance(source, Source) else _opened(source)
         with blaming(file.name):
-            format = format or _by_suffix(file) or _by_content(file) or "csv"
+            format = format or _by_suffix(file) or _by_content(file) or edge_list_format(file) or "csv"
             target = _read(file, format, options)
             _check_heeded(options, target, format, has_costs=target._objective.beta == options.beta)
         if format in ("uai", "lg") and evidence is None and file.name != STANDARD_INPUT:
@@ -116,12 +117,6 @@ def read_expression_file(source: Source, _: Options) -> Target:
 
 def read_model_file(source: Source, _: Options) -> Target:
     return Target.from_model(read_model(source))
-
-
-def _as_beta(beta: float) -> float:
-    if isinstance(beta, Real) and beta < 0:
-        return -positive(-beta, "the size of beta")
-    return 0.0 if beta == 0 else positive(beta, "beta, unless it is 0 or negative,")
 
 
 def _is_name(source: PathLike) -> bool:
@@ -212,6 +207,5 @@ def _with_evidence(target: Target, evidence: Evidence) -> Target:
         return with_evidence(target, evidence)
     file = read_source(evidence, _MAX_EVIDENCE_BYTES)
     with blaming(file.name):
-        observed = read_evidence(file, target.visible)
-        given = {target.names[position]: bit for position, bit in observed.items()}
+        given = read_evidence(file, target.variables)
     return with_evidence(target, given, f" from {Path(file.name).name}")

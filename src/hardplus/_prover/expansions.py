@@ -3,12 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
 from hardplus._checker.decomposition import Step, take_step
 from hardplus._checker.intervals import exact_array
+from hardplus._checker.levels import Parabola
 from hardplus._checker.remainder import EXPANDED_WIDTH, Expansion, Flips, Pairs, Remainder, Stars, connections_of
 from hardplus._core.arrays import Floats, Ints, Mask
 from hardplus._core.cubes import Cubes
@@ -95,7 +97,8 @@ def flips_for(steps: Sequence[Step], expansions: Sequence[Expansion], model: RBM
         return []
     stand_ins = Remainder()
     for step in steps:
-        take_step(step, model, target, stand_ins)
+        # A parabola's units add nothing to the remainder, and a wide inequality has thousands.
+        take_step(replace(step, units=()) if isinstance(step.rule, Parabola) else step, model, target, stand_ins)
     left: dict[bytes, float] = defaultdict(float)
     for rows, coefficients in stand_ins.reduced():
         if rows.shape[1] > EXPANDED_WIDTH:

@@ -69,6 +69,12 @@ def as_claim(eps: float | None, margin: float | None) -> Claim:
     return Claim("margin", positive(margin, "margin"))
 
 
+def as_beta(beta: float) -> float:
+    if isinstance(beta, Real) and beta < 0:
+        return -positive(-beta, "the size of beta")
+    return 0.0 if beta == 0 else positive(beta, "beta, unless it is 0 or negative,")
+
+
 def as_floats(values: ArrayLike, name: str, *, allow_forbidden: bool = False) -> Floats:
     """Return a read-only float64 copy of exactly these numbers, all finite or, if allowed, -inf."""
     given = _as_numbers(values, name)

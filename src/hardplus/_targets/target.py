@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -29,6 +29,7 @@ from hardplus._targets.labels import Label, Labels, first_broken, label_places, 
 from hardplus._targets.matching import for_model
 from hardplus._targets.objective import Objective, log_weight_of
 from hardplus._targets.outline import Encodings, Outline
+from hardplus._targets.quadratic import Quadratic, quadratic_outline
 from hardplus._targets.restating import Recipe
 from hardplus._targets.tables import listed_states
 
@@ -233,6 +234,38 @@ class Target(Displayed):
         'polynomial log-weight, 3 variables (a, b, c), 2 terms; higher is likelier'
         """
         return cls._of(*builders.polynomial(coefficients, visible, names, variables))
+
+    @classmethod
+    def from_qubo(cls, Q: Quadratic, offset: Number = 0, *, beta: float = 1.0, names: Names = None) -> Target:  # noqa: N803
+        """Take an energy over bits, so that f = -beta * energy: x'Qx for a square matrix, dense or sparse.
+
+        Or else Q maps pairs of labels to coefficients, as in dimod. Either way (i, j) and (j, i) both count.
+
+        >>> import hardplus
+        >>> hardplus.Target.from_qubo({("a", "a"): -1, ("a", "b"): 3}).log_weight([[1, 0], [1, 1]]).tolist()
+        [1.0, -2.0]
+        """
+        return cls._of(*quadratic_outline(None, Q, offset, beta, names, in_spins=False))
+
+    @classmethod
+    def from_ising(
+        cls,
+        h: Mapping[Any, Number] | ArrayLike,
+        J: Quadratic,  # noqa: N803
+        offset: Number = 0,
+        *,
+        beta: float = 1.0,
+        names: Names = None,
+    ) -> Target:
+        """Take the energy h . s + s'Js over spins, with dimod's sign, so that f = -beta * energy. Spin +1 is bit 1.
+
+        h is a vector or maps labels to numbers, and J is like the Q of `from_qubo`.
+
+        >>> import hardplus
+        >>> hardplus.Target.from_ising({"a": 0.5}, {("a", "b"): -1}).log_weight([[0, 0], [1, 0]]).tolist()
+        [1.5, -1.5]
+        """
+        return cls._of(*quadratic_outline(h, J, offset, beta, names, in_spins=True))
 
     @classmethod
     def from_constraint(

@@ -39,7 +39,10 @@ _EXPANSIONS: dict[int, dict[tuple[int, ...], tuple[int, ...]]] = {
 def _read(source: Any, choices: Choices) -> Reading:
     if not isinstance(source, Source):
         raise InputError(f"a UAI network is read from a file, not from a {type(source).__name__}")
-    _, size, factors, warnings = read_network(source, holds_logs=source.suffix == ".lg")
+    _, sizes, factors, warnings = read_network(source, holds_logs=source.suffix == ".lg")
+    size = len(sizes)
+    for number in (number for number, states in enumerate(sizes) if states != 2):
+        raise InputError(f"variable {number} is not binary, so this is no RBM; `hardplus compile` takes it as a target")
     # Coefficient 0 is the constant, the next are the variables', and each pair has one of its own.
     edges: list[list[int]] = []
     groups, terms, errors = [], [], []

@@ -50,9 +50,29 @@ _ROWS = (
         "pla", "readers.pla:read_pla", (".pla",), "Espresso's Boolean functions", pattern=r"\.(i|o|mv)\s+[0-9]"
     ),
     TargetFormat(
+        "lp",
+        "readers.programs:read_lp",
+        (".lp",),
+        "an integer program in CPLEX's LP format",
+        pattern=r"(subject to|such that|s\.t\.|binaries|generals)$|(min|max)imi[sz]e$",
+    ),
+    TargetFormat("mps", "readers.programs:read_mps", (".mps",), "an integer program in MPS", pattern=r"(?-i:ROWS)$"),
+    TargetFormat(
+        "qubo", "readers.edge_lists:read_qubo", (".qubo",), "qbsolv's QUBO, to minimise", pattern=r"p\s+qubo\b"
+    ),
+    TargetFormat("biqmac", "readers.edge_lists:read_biqmac", (".sparse",), "BiqMac's symmetric Q, to minimise x'Qx"),
+    TargetFormat("maxcut", "readers.edge_lists:read_maxcut", (".mc",), "a graph as in Gset, for its greatest cut"),
+    TargetFormat(
         "uai", "readers.uai:read_uai", (".uai",), "a Markov or Bayesian network", pattern=r"(markov|bayes)(\s+[0-9#]|$)"
     ),
     TargetFormat("lg", "readers.uai:read_lg", (".lg",), "the same, with logarithms"),
+    TargetFormat(
+        "bif",
+        "readers.bif:read_bif",
+        (".bif",),
+        "a Bayesian network with named values",
+        pattern=r"(network|variable)\s[^{]*\{|type\s+discrete\b",
+    ),
     TargetFormat(
         "npy", "readers.rows:read_npy_file", (".npy",), "2^n log-weights, or rows of bits", magic=b"\x93NUMPY"
     ),
@@ -64,7 +84,17 @@ _ROWS = (
     TargetFormat("model", "targets:read_model_file", (), "a model file of any format, for its log-weight g"),
 )
 FORMATS = {row.name: row for row in _ROWS}
-ALIASES = {"dimacs": "cnf", "tsv": "csv", "txt": "csv", "data": "csv", "qm": "bqm", "cqm": "bqm"}
+ALIASES = {
+    "qbsolv": "qubo",
+    "max-cut": "maxcut",
+    "gset": "maxcut",
+    "dimacs": "cnf",
+    "tsv": "csv",
+    "txt": "csv",
+    "data": "csv",
+    "qm": "bqm",
+    "cqm": "bqm",
+}
 
 # Each name, with its arguments, is a function of the module `readers.named`.
 NAMES = {

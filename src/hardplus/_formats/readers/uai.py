@@ -1,7 +1,9 @@
-"""Markov and Bayesian networks over binary variables, and their evidence, in the formats of the UAI competitions."""
+"""Markov and Bayesian networks, and their evidence, in the formats of the UAI competitions."""
 
+import math
 import os
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -10,17 +12,18 @@ import numpy as np
 
 from hardplus._core.arrays import Floats
 from hardplus._core.errors import InputError
+from hardplus._core.variables import Variable
 from hardplus._formats.numerals import MAX_COUNT, decimal_mark, read_count, read_decimal, read_exact
 from hardplus._formats.readers.table import Options
 from hardplus._formats.source import COMPRESSED, PathLike, Source
 from hardplus._support.names import MAX_VARIABLES
 from hardplus._support.wording import counted, listed, quoted
-from hardplus._targets.draft import Draft
 from hardplus._targets.numbers import Value, logarithms, rounded
+from hardplus._targets.outline import Outline
 from hardplus._targets.target import Target
 
 _KINDS = ("MARKOV", "BAYES")
-_MAX_SCOPE = 24
+_MAX_SCOPE, _MAX_STATES = 24, 1 << 24
 _COMMENT = re.compile(r"c(\s|$)", re.IGNORECASE)
 _MINUS_INFINITY = re.compile(r"-(inf|infinity|∞)", re.IGNORECASE)
 # Published networks miss 1 by rounding, with as few as three decimals.
@@ -37,7 +40,8 @@ class Factor(NamedTuple):
 
 class FactorList(NamedTuple):
     kind: str
-    visible: int
+    # How many values each variable has.
+    sizes: list[int]
     factors: list[Factor]
     # Why it may not be what its author meant.
     warnings: tuple[str, ...]
@@ -68,37 +72,39 @@ class _Words:
         return read_count(word, what, self.line, limit)
 
 
-def read_uai(source: Source, _: Options) -> Target:
-    return _target(source, holds_logs=source.suffix == ".lg")
+def read_uai(source: Source, options: Options) -> Target:
+    return _target(source, options, holds_logs=source.suffix == ".lg")
 
 
-def read_lg(source: Source, _: Options) -> Target:
-    return _target(source, holds_logs=True)
+def read_lg(source: Source, options: Options) -> Target:
+    return _target(source, options, holds_logs=True)
 
 
-def _target(source: Source, *, holds_logs: bool) -> Target:
-    kind, visible, factors, warnings = read_network(source, holds_logs=holds_logs)
-    draft, zeros = Draft(visible), sum(int(np.isinf(factor.logs).sum()) for factor in factors)
+def _target(source: Source, options: Options, *, holds_logs: bool) -> Target:
+    kind, sizes, factors, warnings = read_network(source, holds_logs=holds_logs)
+    outline, zeros = Outline(len(sizes)), sum(int(np.isinf(factor.logs).sum()) for factor in factors)
+    for number, size in enumerate(sizes, start=1):
+        outline.declare(number, range(size))
     for number, factor in enumerate(factors):
-        draft.name_next(label=f"factor {number}")
-        draft.add_table(*factor)
-    draft.warnings += warnings
-    description = f"UAI {kind}, {draft.variables}, {counted(len(factors), 'factor')}"
+        with outline.constraint(label=f"factor {number}"):
+            outline.add_table(*factor)
+    outline.warnings += warnings
+    description = f"UAI {kind}, {outline.variables}, {counted(len(factors), 'factor')}"
     description += f", {counted(zeros, 'forbidding zero')}" if zeros else ""
     meaning = "the sum of the entries, as natural logarithms" if holds_logs else "ln of the product of the potentials"
-    return Target._of(draft, f"{description}; f = {meaning}")
+    return Target._of(outline, f"{description}; f = {meaning}", options.encoding)
 
 
 def read_network(source: Source, *, holds_logs: bool) -> FactorList:
     words = _Words(source)
     kind = _read_kind(source, words)
-    visible = words.count("the number of variables", MAX_VARIABLES)
+    visible, sizes = words.count("the number of variables", MAX_VARIABLES), []
     for variable in range(visible):
-        if (size := words.count("the number of states of each variable")) != 2:
-            cause = f"variable {variable} has {counted(size, 'state')}, but only binary variables are read"
-            raise InputError(cause, line=words.line)
+        sizes.append(words.count("the number of states of each variable", _MAX_STATES))
+        if not sizes[-1]:
+            raise InputError(f"variable {variable} has no state", line=words.line)
     scopes = [_read_scope(words, visible) for _ in range(words.count("the number of factors"))]
-    tables = [_read_entries(words, factor, len(scope)) for factor, scope in enumerate(scopes)]
+    tables = [_read_entries(words, factor, [sizes[each - 1] for each in scope]) for factor, scope in enumerate(scopes)]
     if (extra := next(words, None)) is not None:
         raise InputError(f"{quoted(extra)} follows the last of the {len(scopes)} factors declared", line=words.line)
 
@@ -109,14 +115,18 @@ def read_network(source: Source, *, holds_logs: bool) -> FactorList:
             factors.append(Factor(scope, *rounded(_logarithm(text, line, mark) for line, text in table)))
         else:
             factors.append(Factor(scope, *logarithms(_potential(text, line, mark) for line, text in table)))
-    return FactorList(kind, visible, factors, _unnormalised(factors) if kind == "BAYES" else ())
+    return FactorList(kind, sizes, factors, _unnormalised(factors, sizes) if kind == "BAYES" else ())
 
 
-def _unnormalised(factors: list[Factor]) -> tuple[str, ...]:
-    """Name the factors that are no distribution of their last variable."""
-    with np.errstate(over="ignore"):
-        sums = (np.exp(factor.logs).reshape(-1, 2 if factor.scope else 1).sum(axis=1) for factor in factors)
-        wrong = [str(number) for number, each in enumerate(sums) if np.abs(each - 1).max() > _SUM_TOLERANCE]
+def is_normalised(logs: Floats, size: int) -> bool:
+    """Whether a table is a distribution of its last variable, which has so many values."""
+    with np.errstate(over="ignore", under="ignore"):
+        return bool(np.abs(np.exp(logs).reshape(-1, size).sum(axis=1) - 1).max() <= _SUM_TOLERANCE)
+
+
+def _unnormalised(factors: list[Factor], sizes: list[int]) -> tuple[str, ...]:
+    tables = enumerate((logs, sizes[scope[-1] - 1] if scope else 1) for scope, logs, _ in factors)
+    wrong = [str(number) for number, table in tables if not is_normalised(*table)]
     if not wrong:
         return ()
     return (
@@ -151,9 +161,9 @@ def _check_variable(variable: int, visible: int, line: int) -> None:
         raise InputError(f"there is no variable {variable}: the {visible} are numbered from 0", line=line)
 
 
-def _read_entries(words: _Words, factor: int, width: int) -> list[tuple[int, str]]:
-    if (size := words.count(f"the number of entries of factor {factor}")) != 1 << width:
-        cause = f"factor {factor} declares {size} entries, but its scope of {width} needs {1 << width}"
+def _read_entries(words: _Words, factor: int, shape: list[int]) -> list[tuple[int, str]]:
+    if (size := words.count(f"the number of entries of factor {factor}")) != math.prod(shape):
+        cause = f"factor {factor} declares {size} entries, but its scope of {len(shape)} needs {math.prod(shape)}"
         raise InputError(cause, line=words.line)
     entries, what = [], f"the last entry of factor {factor}"
     for _ in range(size):
@@ -183,8 +193,8 @@ def evidence_beside(path: PathLike) -> Path | None:
     return None
 
 
-def read_evidence(source: Source, visible: int) -> dict[int, int]:
-    """Return the value of each variable that is observed, by its position."""
+def read_evidence(source: Source, variables: Sequence[Variable]) -> dict[str, object]:
+    """Return the value of each variable that is observed, by its name. The file numbers both from 0."""
     words = _Words(source)
     cells = [(read_count(word, "a whole number", words.line, MAX_COUNT), words.line) for word in words]
     # The form of 2010 begins with the number of cases, on a line of its own.
@@ -193,11 +203,13 @@ def read_evidence(source: Source, visible: int) -> dict[int, int]:
     if not cells or len(cells) != 1 + 2 * cells[0][0]:
         cause = "expected one case: a count, and then as many pairs of a variable and its value"
         raise InputError(cause, line=cells[0][1] if cells else 1)
-    values: dict[int, int] = {}
-    for (variable, line), (value, _) in zip(cells[1::2], cells[2::2], strict=True):
-        _check_variable(variable, visible, line)
-        if value > 1:
-            raise InputError(f"variable {variable} is binary, so it cannot be {value}", line=line)
-        if values.setdefault(variable, value) != value:
-            raise InputError(f"variable {variable} is given both values", line=line)
+    values: dict[str, object] = {}
+    for (number, line), (index, _) in zip(cells[1::2], cells[2::2], strict=True):
+        _check_variable(number, len(variables), line)
+        if index >= (variable := variables[number]).size:
+            raise InputError(
+                f"variable {number} has {counted(variable.size, 'state')}, so it cannot be {index}", line=line
+            )
+        if values.setdefault(variable.name, variable.values[index]) != variable.values[index]:
+            raise InputError(f"variable {number} is given two values", line=line)
     return values
