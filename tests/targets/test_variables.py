@@ -76,6 +76,7 @@ def random_truth(rng, depth):
 def test_random_expressions_agree_with_python(seed, most_entries, monkeypatch):
     """With few entries allowed, parts take the way that those of many values take."""
     monkeypatch.setattr("hardplus._targets.expressions.values._MAX_ENTRIES", most_entries)
+    monkeypatch.setattr("hardplus._targets.expressions.values._MAX_ENTRIES_OF_SUM", min(most_entries, 4096))
     rng, done = random.Random(seed), 0
     for _ in range(30):
         weight, condition = random_number(rng, rng.randrange(3)) + " + 0", random_truth(rng, rng.randrange(3))
@@ -346,3 +347,22 @@ def test_a_model_of_a_sample_keeps_its_variables_and_not_its_rows(cli, write):
     assert hardplus.load("n").target is None
     sizes = cli("marginals", "n", "--given", "colour=red", "--json").json["variables"]["size"]
     assert sizes == pytest.approx({"1": 1 / 3, "2": 0, "3": 2 / 3}, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x != 50",
+        "x in (2, 8, 9, 5 * 10**11)",
+        "b or 50 - 3*x <= 0.5",
+        "(x == 8) + (x > 47) == b",
+        "x in range(5, 53) or b",
+    ],
+)
+def test_conditions_on_a_huge_range_need_no_table(text):
+    values = range(-1, 10**12, 3)
+    target = Target.from_expression(f"x in {values}; b in range(2); {text}; 2 * (x < 11)")
+    for x, b in itertools.product([*values[:25], 5 * 10**11, values[-1]], (0, 1)):
+        index = values.index(x)
+        state = [index >> place & 1 for place in range(target.visible - 1)] + [b]
+        assert target.log_weight(state) == (2 * (x < 11) if eval(text, {"x": x, "b": b}) else -math.inf)

@@ -1,4 +1,4 @@
-"""Chooses each variable's encoding by how it is used. benchmarks/encodings.py measures the cases behind the rule."""
+"""Chooses each variable's encoding by how it is used. The benchmark `encodings_compared` is behind the rule."""
 
 from collections import Counter
 from enum import Enum, auto

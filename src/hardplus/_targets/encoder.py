@@ -20,7 +20,8 @@ from hardplus._core.errors import InputError
 from hardplus._core.variables import Variable
 from hardplus._targets.choice import Use
 from hardplus._targets.codebook import BIT, is_encoded, numbers_of
-from hardplus._targets.draft import MAX_TABLE_VARIABLES, RELATIONS, Draft, as_cube
+from hardplus._targets.draft import RELATIONS, Draft, as_cube
+from hardplus._targets.indicators import Sum, as_sum, boxes, cubes_of, in_basis, padded, table_bits
 from hardplus._targets.numbers import Exact
 from hardplus._targets.objective import Objective
 from hardplus._targets.tables import covering_cubes
@@ -39,7 +40,6 @@ class Among(NamedTuple):
 
 # A variable's number stands for its value, and a bit's negated number for 1 - x.
 Products = Iterable[tuple[Sequence[int | Among], Exact]]
-_Sum = list[tuple[Cube, Exact]]
 
 
 class Encoder:
@@ -54,7 +54,7 @@ class Encoder:
         self._coded, self._first_bits = coded, first_bits
         self._has_choice = any(map(is_encoded, coded.values()))
         self.uses: dict[int, Counter[Use]] = defaultdict(Counter)
-        self._known: dict[tuple[int | Among, ...], list[_Sum]] = {}
+        self._known: dict[tuple[int | Among, ...], list[Sum]] = {}
         self._products_left = _MAX_PRODUCTS
 
     def variable(self, number: int) -> Variable:
@@ -79,7 +79,7 @@ class Encoder:
             )
         self._add_in_bits(self.in_bits(products), costs)
 
-    def _add_in_bits(self, summands: _Sum, costs: Objective | None) -> None:
+    def _add_in_bits(self, summands: Sum, costs: Objective | None) -> None:
         if costs is None:
             self.draft.add(summands)
         else:
@@ -119,11 +119,11 @@ class Encoder:
             table = table + term
         return table
 
-    def in_bits(self, products: Products) -> _Sum:
+    def in_bits(self, products: Products) -> Sum:
         """Return a polynomial as a sum of distinct cubes."""
         sizes: dict[Cube, Exact] = {}
         for factors, coefficient in products:
-            parts: _Sum = [((), coefficient)]
+            parts: Sum = [((), coefficient)]
             for summands in self._sums(factors):
                 if len(parts) > 2:
                     self._spend(len(parts) * len(summands))
@@ -135,7 +135,7 @@ class Encoder:
                     sizes[cube] = sizes[cube] + size if cube in sizes else size
         return list(sizes.items())
 
-    def _sums(self, factors: Sequence[int | Among]) -> Iterator[_Sum]:
+    def _sums(self, factors: Sequence[int | Among]) -> Iterator[Sum]:
         """Yield sums whose product is that of the factors."""
         by_variable: dict[int, list[int | Among]] = {}
         for factor in factors:
@@ -145,15 +145,15 @@ class Encoder:
                 self._known[key] = self._sums_of_one(number, key)
             yield from self._known[key]
 
-    def _sums_of_one(self, number: int, factors: Sequence[int | Among]) -> list[_Sum]:
+    def _sums_of_one(self, number: int, factors: Sequence[int | Among]) -> list[Sum]:
         variable, power = self.variable(number), factors.count(number)
         values = numbers_of(variable) if power else ()
         sets = [set(each.indices) if isinstance(each, Among) else {0} for each in factors if each != number]
         if isinstance(values, range) and variable.encoding == "binary" and not sets:
-            steps: _Sum = [((unit + 1,), values.step << place) for place, unit in enumerate(variable.units)]
+            steps: Sum = [((unit + 1,), values.step << place) for place, unit in enumerate(variable.units)]
             return [steps + [((), values[0])] * bool(values[0])] * power
         indices = sorted(set.intersection(*sets)) if sets else range(variable.size)
-        return [_as_sum(variable, {index: values[index] ** power if power else 1 for index in indices})]
+        return [as_sum(variable, {index: values[index] ** power if power else 1 for index in indices})]
 
     def conjunction(self, literals: Iterable[int]) -> Cube | None:
         """As `as_cube`, but shorter, or None, where a code lets a variable have just one 1, or just one wall."""
@@ -184,9 +184,9 @@ class Encoder:
     def add_table(self, scope: Sequence[int], log_weights: Floats, error: float) -> None:
         variables = [self.variable(number) for number in scope]
         table = log_weights.reshape([variable.size for variable in variables])
-        if (bits := _table_bits(variables)) is not None:
+        if (bits := table_bits(variables)) is not None:
             self._note_table(scope, np.isinf(table), has_values=True)
-            self.draft.add_table(bits, _padded(table, variables, -np.inf).reshape(-1), error)
+            self.draft.add_table(bits, padded(table, variables, -np.inf).reshape(-1), error)
         else:
             exact = [None if value == -math.inf else Fraction(value) for value in table.flat]
             self.add_entries(scope, np.array(exact, dtype=object).reshape(table.shape))
@@ -196,16 +196,16 @@ class Encoder:
         """Add exact log-weights, or an objective's costs, with an axis for each variable. None forbids."""
         variables = [self.variable(number) for number in scope]
         is_forbidden = np.equal(table, np.array(None))
-        values, bits = np.where(is_forbidden, 0, table), _table_bits(variables)
+        values, bits = np.where(is_forbidden, 0, table), table_bits(variables)
         self._note_table(scope, is_forbidden, bool(values.any()))
         if bits is not None and (values.any() or costs is not None):
-            self.draft.add_exact_table(bits, _padded(table, variables, None).flat, costs)
+            self.draft.add_exact_table(bits, padded(table, variables, None).flat, costs)
             return
         if bits is not None:
-            forbidden, allowed = (_padded(each, variables, False).reshape(-1) for each in (is_forbidden, ~is_forbidden))
+            forbidden, allowed = (padded(each, variables, False).reshape(-1) for each in (is_forbidden, ~is_forbidden))
             self.draft.forbid(covering_cubes(forbidden, allowed, bits))
             return
-        for box in _boxes(is_forbidden):
+        for box in boxes(is_forbidden):
             self._forbid_box(dict(zip(scope, box, strict=True)))
         if values.any() or costs is not None:
             self._add_in_bits(self.table_in_bits(scope, values), costs)
@@ -237,12 +237,12 @@ class Encoder:
             inside = [((Among(number, tuple(indices.tolist())),), 1) for number, indices in box.items()]
             self.draft.require(self.in_bits([*inside, ((), -len(box))]), "<")
 
-    def table_in_bits(self, scope: Sequence[int], table: NDArray[Any]) -> _Sum:
+    def table_in_bits(self, scope: Sequence[int], table: NDArray[Any]) -> Sum:
         """Return a table of exact numbers as a polynomial."""
         [(commonest, _)] = Counter(table.flat).most_common(1)
         table, bases = table - commonest, []
         for axis, number in enumerate(scope):
-            table, basis = _in_basis(self.variable(number), table, axis)
+            table, basis = in_basis(self.variable(number), table, axis)
             bases.append(basis)
         cubes = (tuple(sorted(chain.from_iterable(parts), key=abs)) for parts in product(*bases))
         return [(cube, size) for cube, size in [((), commonest), *zip(cubes, table.flat, strict=True)] if size]
@@ -251,74 +251,6 @@ class Encoder:
         self._products_left -= products
         if self._products_left < 0:
             raise InputError(f"in bits, the products of variables have more than the limit of {_MAX_PRODUCTS:,} terms")
-
-
-def cube_of(variable: Variable, index: int) -> Cube:
-    """Return a short cube that, among valid codes, holds at this value alone."""
-    bits = [unit + 1 for unit in variable.units]
-    if variable.encoding == "one-hot":
-        return (bits[index],)
-    if variable.encoding == "domain-wall":
-        return (*bits[max(index - 1, 0) : index], *(-bit for bit in bits[index : index + 1]))
-    # A 0 goes without saying where a 1 would pass the last value.
-    needed = (place for place in range(len(bits)) if index | 1 << place < variable.size)
-    return tuple(bits[place] if index >> place & 1 else -bits[place] for place in needed)
-
-
-def cubes_of(variable: Variable, indices: Ints) -> list[Cube]:
-    """Return a few cubes of which, among valid codes, one holds just at the values with these indices."""
-    bits, inside = [unit + 1 for unit in variable.units], np.isin(np.arange(variable.size), indices)
-    if len(indices) < 2:
-        return [cube_of(variable, index) for index in indices.tolist()]
-    if variable.encoding == "one-hot":
-        return [tuple(-bit for bit, is_inside in zip(bits, inside, strict=True) if not is_inside)]
-    if variable.encoding == "domain-wall":
-        runs = np.flatnonzero(np.diff(inside, prepend=False, append=False)).reshape(-1, 2).tolist()
-        return [(*bits[max(low - 1, 0) : low], *(-bit for bit in bits[high - 1 : high])) for low, high in runs]
-    wanted, avoided = (_padded(each, [variable], False) for each in (inside, ~inside))
-    return [cube[::-1] for cube in covering_cubes(wanted, avoided, bits[::-1])]
-
-
-def _boxes(marked: Mask) -> Iterator[list[Ints]]:
-    """Yield a few boxes, each some indices on every axis, that together are the marked entries of a table."""
-    if marked.ndim < 2:
-        yield from [[np.flatnonzero(marked)] * marked.ndim] * bool(marked.any())
-        return
-    rows = marked.reshape(len(marked), -1)
-    for row in np.unique(rows[rows.any(axis=1)], axis=0):
-        including = np.flatnonzero(rows[:, row].all(axis=1))
-        yield from ([including, *box] for box in _boxes(row.reshape(marked.shape[1:])))
-
-
-def _table_bits(variables: Sequence[Variable]) -> list[int] | None:
-    """Return the bits, most significant first, if a table over these variables is best kept as one over them."""
-    bits = [unit + 1 for variable in variables for unit in variable.units[::-1]]
-    is_full = all(variable.size == 1 << len(variable.units) for variable in variables)
-    is_binary = all(variable.encoding == "binary" for variable in variables)
-    return bits if is_full or (is_binary and len(bits) <= MAX_TABLE_VARIABLES) else None
-
-
-def _padded(table: NDArray[Any], variables: Sequence[Variable], filler: object) -> NDArray[Any]:
-    """Return a table over binary codes, with a filler for the invalid ones."""
-    padded = np.full([1 << len(variable.units) for variable in variables], filler, dtype=table.dtype)
-    padded[tuple(map(slice, table.shape))] = table
-    return padded
-
-
-def _as_sum(variable: Variable, amounts: Mapping[int, Exact]) -> _Sum:
-    """Return a function of one variable, which is 0 but at these indices. It is linear, unless the code is binary."""
-    if variable.encoding != "domain-wall":
-        return [(cube_of(variable, index), amount) for index, amount in amounts.items() if amount]
-    edges = sorted({0, *amounts, *(index + 1 for index in amounts)} - {variable.size})
-    steps = ((edge, amounts.get(edge, 0) - amounts.get(edge - 1, 0)) for edge in edges)
-    return [((variable.units[edge - 1] + 1,) if edge else (), step) for edge, step in steps if step]
-
-
-def _in_basis(variable: Variable, table: NDArray[Any], axis: int) -> tuple[NDArray[Any], list[Cube]]:
-    """Return cubes that span the functions of a variable, and the table's coefficients on them along its axis."""
-    if variable.encoding == "domain-wall":
-        return np.diff(table, axis=axis, prepend=0), [(), *((unit + 1,) for unit in variable.units)]
-    return table, [cube_of(variable, index) for index in range(variable.size)]
 
 
 def _scope(factors: Iterable[int | Among]) -> list[int]:

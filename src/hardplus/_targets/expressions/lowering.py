@@ -117,7 +117,7 @@ class Lowering:
                 return False
             odd = [(cube, 1) for cube, size in expanded.items() if size % 2]
             return self.draft.add_function(odd, lambda level: outcome(level % 2))
-        inner: dict[Node, Sum | None] = {part: self._expand(part) for part in _polynomials_in(node)}
+        inner: dict[Node, Sum | None] = {part: self._expand(part) for part in polynomials_in(node)}
         form = {cube: size for cube, size in (next(iter(inner.values()), None) or {}).items() if cube}
         links = {part: link for part, each in inner.items() if form and each and (link := affine_link(each, form))}
         if not form or len(links) < len(inner):
@@ -180,10 +180,10 @@ def alternatives(node: Node, holds: bool) -> Iterator[tuple[Node, bool]]:
         yield node, holds
 
 
-def _polynomials_in(node: Node) -> Iterator[Node]:
+def polynomials_in(node: Node) -> Iterator[Node]:
     """Yield the largest polynomials below the node, through which alone it depends on the bits."""
     for part in node.parts:
         if not is_plain(part, with_powers=False):
-            yield from _polynomials_in(part)
+            yield from polynomials_in(part)
         elif not part.is_constant:
             yield part
