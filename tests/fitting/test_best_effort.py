@@ -69,7 +69,7 @@ def test_nltcs_with_20_units(corpus):
 def test_log_z_and_its_gradient_at_mild_and_at_large_weights(shape, scale):
     network, step = np.random.default_rng(0).normal(size=(2, *shape)) * [[[scale]], [[1e-6]]]
     above, below = (hardplus.log_z(to_model(network + sign * step, "softplus")).value for sign in (1, -1))
-    value, gradient = likelihood._log_z(network)
+    value, gradient = likelihood._model_moments(network)
     assert value == pytest.approx((above + below) / 2, abs=1e-9)
     assert np.vdot(gradient, step) == pytest.approx((above - below) / 2, abs=1e-11)
 

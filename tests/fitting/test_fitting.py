@@ -16,7 +16,7 @@ from problems import claims, problems, symmetric_name
 import hardplus
 from hardplus import RBM, Target
 from hardplus._fitting.problem import Problem
-from hardplus._fitting.symmetry import Symmetries, in_orbits
+from hardplus._fitting.starts import Symmetries, in_orbits
 from hardplus._support.budget import Budget
 
 pytestmark = pytest.mark.search

@@ -15,8 +15,9 @@ from scipy import sparse
 
 from hardplus._core.arrays import Floats, Ints
 from hardplus._core.errors import LimitError
+from hardplus._core.network import Activation
 from hardplus._model import RBM
-from hardplus._support.numerics import softplus_tail, split_fully
+from hardplus._support.numerics import split_fully
 
 _MAX_SETS, _MAX_TERMS = 5_000_000, 2_000_000_000
 _CHUNK_ENTRIES = 1 << 16
@@ -71,7 +72,7 @@ def _subsets(count: int, size: int) -> Ints:
     return flat.reshape(math.comb(count, size), size)
 
 
-def _evaluated(subsets: Ints, rows: Floats, activation: str) -> Iterator[Floats]:
+def _evaluated(subsets: Ints, rows: Floats, activation: Activation) -> Iterator[Floats]:
     """Yield the units' total where just a subset is on, in parts. `rows` has their weights, biases and outputs."""
     step = max(1, _CHUNK_ENTRIES // rows.shape[2])
     for start in range(0, len(subsets), step):
@@ -80,9 +81,9 @@ def _evaluated(subsets: Ints, rows: Floats, activation: str) -> Iterator[Floats]
         for column in chunk.T:
             parts += rows[:, column]
         inputs = reduce(np.add, parts)
-        sums = ((rows[:, -1:] if activation == "threshold" else parts) * (inputs > 0)).sum(axis=2)
-        if activation == "softplus":
-            sums[-1] += softplus_tail(inputs).sum(axis=1)
+        sums = ((rows[:, -1:] if activation.is_step else parts) * (inputs > 0)).sum(axis=2)
+        if activation.is_soft:
+            sums[-1] += activation.tail(inputs).sum(axis=1)
         yield sums.T
 
 

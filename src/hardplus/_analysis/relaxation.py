@@ -23,7 +23,7 @@ LONGEST = 1e250
 
 def relaxation_time(model: RBM) -> float:
     """Return the time in sweeps, or infinity if it is over `LONGEST`."""
-    if model.activation != "softplus":
+    if not model.activation.is_soft:
         raise InputError(
             f"a {model.activation} model has no Gibbs sampler: convert it with 'hardplus convert --to softplus'"
         )

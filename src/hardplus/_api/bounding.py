@@ -1,5 +1,7 @@
 """Bounds from below the hidden units that a target needs."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_target, name_of
@@ -49,6 +51,10 @@ def bound(
 ) -> LowerBounds:
     """Prove that a target needs at least so many hidden units.
 
+    >>> import hardplus
+    >>> hardplus.bound("parity:16").lower_bound
+    15
+
     Args:
         target: a `Target`, a name such as "parity:64", a model or a file.
         eps: as in `compile`; 1e-3 by default.
@@ -56,10 +62,8 @@ def bound(
         activation: "softplus", "hardplus" or "threshold".
         max_weight: consider only models with no larger entry in `weights`. The biases stay free.
         max_output: consider only models in which no hidden unit puts out more than this, in absolute value.
-        format: as in `load_target`.
-        beta: as in `load_target`.
-        pla_output, encoding: as in `load_target`.
-        evidence: as in `load_target`.
+        format: the format of the target's file, if its name does not tell.
+        beta, pla_output, evidence, encoding: as in `load_target`.
 
     Raises:
         InputError: bad input, or under eps a target that allows no state.

@@ -17,8 +17,8 @@ from hardplus._bounds.table import all_bounds, strongest
 from hardplus._compiler.portfolio import METHODS, OBJECTIVES, Portfolio, default_budget
 from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
 from hardplus._core.network import Activation
-from hardplus._fitting.best_effort import likeliest
-from hardplus._fitting.options import CompileOptions
+from hardplus._fitting.likelihood import likeliest
+from hardplus._fitting.problem import CompileOptions
 from hardplus._fitting.whole import refuse_slow_mixing
 from hardplus._formats.atomic import check_distinct, write_atomically
 from hardplus._formats.model_file import decode_model, encode_model, without_target

@@ -1,12 +1,14 @@
 """Describes a model."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
 
 from hardplus._analysis.couplings import couplings as couplings_of
 from hardplus._analysis.relaxation import relaxation_time
-from hardplus._api.arguments import as_model
+from hardplus._api.arguments import as_reading
 from hardplus._core.network import Activation
 from hardplus._formats.source import PathLike
 from hardplus._model import RBM
@@ -25,6 +27,7 @@ class Inspection(Displayed):
         couplings: if asked for, the coefficients of g as a polynomial in the bits, as `Target.from_polynomial` takes
             them: `{(): 0.5, (1, 2): 2.0}` is 0.5 + 2 x1 x2. Those that are exactly zero are left out.
         relaxation_time: if asked for, 1 / the spectral gap of one block-Gibbs sweep; infinite if over 1e250.
+        warnings: what was assumed in reading the model.
     """
 
     visible: int
@@ -40,10 +43,16 @@ class Inspection(Displayed):
     target: str | None = None
     claim: str | None = None
     sources: int = 0
+    warnings: tuple[str, ...] = ()
 
 
 def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool = False) -> Inspection:
     """Describe an `RBM` or a model file.
+
+    >>> import hardplus
+    >>> model = hardplus.RBM([[2.0], [2.0]], [0, 0], [-3], activation="hardplus")
+    >>> hardplus.inspect(model, couplings=2).couplings
+    {(1, 2): 1.0}
 
     Args:
         model: the model.
@@ -54,7 +63,8 @@ def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool
         LimitError: the model is too large for what was asked.
     """
     order = None if couplings is None else whole_number(couplings, "couplings", 0)
-    loaded = as_model(model)
+    reading = as_reading(model)
+    loaded = reading.model
     target, claim, sources, _ = loaded._carried
     return Inspection(
         visible=loaded.visible,
@@ -68,6 +78,7 @@ def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool
         target=None if target is None else target.description,
         claim=None if claim is None else str(claim),
         sources=len(sources),
+        warnings=reading.warnings,
         relaxation_time=relaxation_time(loaded) if mixing else None,
         couplings=None if order is None else couplings_of(loaded, order),
     )

@@ -19,7 +19,7 @@ from hardplus._compiler.tables import table_constructions
 from hardplus._core.cubes import Cubes
 from hardplus._core.graph import joint_scope, places_in
 from hardplus._core.terms import CubeTerm, Table, Term
-from hardplus._fitting.tables import fit_table
+from hardplus._fitting.search import fit_table
 from hardplus._targets.tables import Factor, tabulate_terms, terms_of
 
 # How many different clusters are tried as tables, the commonest first.

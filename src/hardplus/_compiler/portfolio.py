@@ -16,7 +16,7 @@ from hardplus._compiler.pieces import build_promising
 from hardplus._compiler.plans import plans
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import LimitError, PrecisionError
-from hardplus._fitting.options import CompileOptions
+from hardplus._fitting.problem import CompileOptions
 from hardplus._fitting.whole import MAX_VARIABLES, most_variables, whole_fits
 from hardplus._model import RBM
 from hardplus._prover.verifying import by_certificate, decide

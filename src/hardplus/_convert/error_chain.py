@@ -18,7 +18,7 @@ from hardplus._core.errors import LimitError
 from hardplus._core.graph import FactorGraph
 from hardplus._core.network import Activation
 from hardplus._core.terms import Table
-from hardplus._fitting.options import CompileOptions
+from hardplus._fitting.problem import CompileOptions
 from hardplus._model import RBM
 from hardplus._prover.distances import proven_distance, proven_error
 from hardplus._prover.restatements import as_ridge, as_short_polynomial

@@ -15,8 +15,7 @@ from hardplus._core.arrays import Floats, Ints
 from hardplus._core.terms import Ridge
 from hardplus._fitting.descent import Descent, Rows
 from hardplus._fitting.network import total
-from hardplus._fitting.options import CompileOptions
-from hardplus._fitting.problem import RESERVE
+from hardplus._fitting.problem import RESERVE, CompileOptions
 from hardplus._model import RBM
 from hardplus._support.budget import Budget
 
@@ -36,7 +35,7 @@ def level_fits(options: CompileOptions, most: int, budget: Budget) -> Iterator[R
             pass
         case _:
             return
-    if options.claim.kind != "eps" or options.activation != "softplus" or not np.abs(values).max() < 1e9:
+    if options.claim.kind != "eps" or not options.activation.is_soft or not np.abs(values).max() < 1e9:
         return
     size, eps, bends = len(cubes), options.claim.size * RESERVE, np.diff(values, 2)
     # The ring has the second difference -2s. A hinge that bends little is broad, so a sharp feature needs extra.

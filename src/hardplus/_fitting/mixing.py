@@ -9,10 +9,9 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from hardplus._core.arrays import Floats
-from hardplus._fitting.attempt import Fitter
+from hardplus._fitting.fitter import Fitter
 from hardplus._fitting.network import parameter_limits, slopes_of, spins, total
-from hardplus._fitting.search import walk
-from hardplus._fitting.weights import lightened
+from hardplus._fitting.search import basin_hop, lowered_weights
 from hardplus._support.budget import NANOSECOND, Budget, SpentError
 from hardplus._support.numerics import log_sum
 
@@ -31,13 +30,13 @@ def faster_fits(fitter: Fitter, hidden: int, start: Floats | None) -> Iterator[F
     best, shortest, failures = start, math.inf, 0
     # A run that gains nothing costs as much as many attempts at a fit.
     while failures < fitter.budget.patience / 5:
-        if (network := walk(fitter, hidden, best if failures % 2 else None)) is None:
+        if (network := basin_hop(fitter, hidden, best if failures % 2 else None)) is None:
             if start is None:
                 return
             network = np.vstack([start, fitter.rng.normal(0, 0.01, (1 + hidden - len(start), start.shape[1]))])
         # Starts with large weights lead to more varied optima, but their gap is often lost in rounding.
         if best is start or fitter.rng.random() < 0.5:
-            network = [network, *lightened(fitter, network, least_cut=0.2)][-1]
+            network = [network, *lowered_weights(fitter, network, least_cut=0.2)][-1]
         run = _Run(fitter, network)
         with suppress(SpentError):
             run.descend()
@@ -89,7 +88,7 @@ class _Run:
         self._problem = problem = fitter.problem
         self._inputs = spins(np.arange(len(problem.low)), problem.visible)
         self._floors = np.isfinite(problem.low)
-        self._ceilings = problem.pinned if problem.pooled else np.isfinite(problem.high)
+        self._ceilings = np.isfinite(problem.high) & ~problem.pooled
         self._clearance = _CLEARANCE * np.minimum(problem.high - problem.low, 0.5)
 
     def descend(self) -> None:
@@ -106,7 +105,7 @@ class _Run:
                 options={"maxiter": _STEPS, "ftol": 1e-4},
             )
         if np.isfinite(found.x).all():
-            self._objective(self._fitter.settle(found.x.reshape(self._start.shape), looseness=0.95).network.ravel())
+            self._objective(self._fitter.descend(found.x.reshape(self._start.shape), looseness=0.95).network.ravel())
 
     def _objective(self, flat: Floats) -> tuple[float, Floats]:
         network = flat.reshape(self._start.shape)
@@ -119,7 +118,7 @@ class _Run:
         """Return the distance to each limit, which is negative beyond it."""
         problem, values = self._problem, total(flat.reshape(self._start.shape) @ self._inputs, 1.0)
         above, below = values - problem.low - self._clearance, problem.high - values - self._clearance
-        shared = [-problem.pooled_excess(values) - _CLEARANCE / 2] if problem.pooled else []
+        shared = [problem.leak - log_sum(values[problem.pooled]) - _CLEARANCE / 2] if problem.has_leak else []
         return np.concatenate([above[self._floors], below[self._ceilings], shared])
 
     def _room_slopes(self, flat: Floats) -> Floats:
@@ -127,8 +126,8 @@ class _Run:
         slopes = slopes_of(sums)
         jacobian = (slopes[:, None] * self._inputs).reshape(len(flat), -1).T
         rows = [jacobian[self._floors], -jacobian[self._ceilings]]
-        if problem.pooled:
-            capped = total(sums, 1.0)[problem.capped]
-            rows.append(-np.exp(capped - log_sum(capped))[None] @ jacobian[problem.capped])
+        if problem.has_leak:
+            pooled = total(sums, 1.0)[problem.pooled]
+            rows.append(-np.exp(pooled - log_sum(pooled))[None] @ jacobian[problem.pooled])
         self._fitter.budget.spend(NANOSECOND * (100_000 + len(flat) ** 2 * (sum(map(len, rows)) + len(flat))))
         return np.vstack(rows)

@@ -1,4 +1,4 @@
-"""What a fit has to achieve: a range for g at each state."""
+"""What is asked of a fit: the options of a compilation, and the range for g at each state that they come to."""
 
 import math
 from dataclasses import dataclass
@@ -8,8 +8,11 @@ import numpy as np
 
 from hardplus._core.arrays import Floats, Mask
 from hardplus._core.claim import Claim
+from hardplus._core.graph import FactorGraph
 from hardplus._core.network import Activation
+from hardplus._model import RBM, as_rbm
 from hardplus._support.numerics import log_sum
+from hardplus._targets.ranges import Ranges, margin_limits
 
 # Models are built for no less. A wider margin than asked for is still right, and a narrow one would drown in rounding.
 NARROWEST_MARGIN = 1 / 16
@@ -19,39 +22,49 @@ _LARGEST_VALUE, _NARROWEST_RANGE = 1e12, 1e-13
 _BELOW_BEST, _POOL_LOSS = 0.5, 2.0
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
-    """Asks for low <= g <= high at each of 2^n states, the first variable being the most significant.
+@dataclass(frozen=True)
+class CompileOptions:
+    """The arguments of `hardplus.compile`, checked. A limit that was not given is infinite."""
 
-    Attributes:
-        low, high: either may be infinite.
-        activation: "softplus" or "hardplus".
-        max_weight: a limit on the model's weights.
-        pooled: whether states with only an upper limit share it: then the mean of e^(g - high) is to be at most 1.
-    """
+    target: FactorGraph
+    claim: Claim
+    activation: Activation
+    method: str
+    optimize: str
+    max_units: float
+    max_weight: float
+    seed: int
 
-    low: Floats
-    high: Floats
+    @property
+    def model(self) -> RBM | None:
+        """The model that is the target, if one is."""
+        return None if self.target.model_term is None else as_rbm(self.target.model_term.model)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Problem(Ranges):
+    """Ranges for each of 2^n states, the first variable being the most significant, and the units to meet them with."""
+
     activation: Activation = Activation.SOFTPLUS
     max_weight: float = math.inf
-    pooled: bool = False
 
     @classmethod
-    def of(cls, values: Floats, free: Mask, claim: Claim, activation: Activation, max_weight: float) -> "Problem":
-        """Pose a claim about a whole target, whose table has -inf where a state is forbidden."""
-        allowed = np.isfinite(values)
+    def of(cls, values: Floats, free: Mask, options: CompileOptions) -> "Problem":
+        """Return ranges that imply the claim, for a whole target whose table has -inf where a state is forbidden."""
+        claim, allowed, leak = options.claim, np.isfinite(values), math.inf
         if claim.kind == "margin":
-            margin = max(claim.size / RESERVE, NARROWEST_MARGIN)
-            low, high = np.where(allowed & ~free, margin, -np.inf), np.where(allowed | free, np.inf, -margin)
-            return cls(low, high, activation, max_weight)
-        eps = claim.size * RESERVE
-        odds = min(eps, 0.5) / (1 - min(eps, 0.5))
-        pool, states = log_sum(values[allowed]) - eps + math.log(odds), math.log(int(np.sum(~allowed)) or 1)
-        # No forbidden state may reach the best allowed one. Where a pool that small would cost much, each has a limit.
-        top = float(values.max()) - eps - _BELOW_BEST
-        is_pooled = pool < top + _POOL_LOSS and not allowed.all()
-        ceiling = min(pool, top) - states if is_pooled else min(pool - states, top)
-        return cls(values - eps, np.where(allowed, values + eps, ceiling), activation, max_weight, is_pooled)
+            low, high = margin_limits(values, free, max(claim.size / RESERVE, NARROWEST_MARGIN))
+        else:
+            eps = claim.size * RESERVE
+            odds = min(eps, 0.5) / (1 - min(eps, 0.5))
+            pool, states = log_sum(values[allowed]) - eps + math.log(odds), math.log(int(np.sum(~allowed)) or 1)
+            # No forbidden state may reach the best allowed one. Where so small a leak costs much, each has a ceiling.
+            top = float(values.max()) - eps - _BELOW_BEST
+            ceiling = min(pool - states, top)
+            if pool < top + _POOL_LOSS and not allowed.all():
+                ceiling = leak = min(pool, top)
+            low, high = values - eps, np.where(allowed, values + eps, ceiling)
+        return cls(low, high, leak, activation=options.activation, max_weight=options.max_weight)
 
     @property
     def visible(self) -> int:
@@ -59,24 +72,22 @@ class Problem:
 
     @property
     def temperature(self) -> float:
-        return float(self.activation == "softplus")
+        return float(self.activation.is_soft)
+
+    @property
+    def has_leak(self) -> bool:
+        return self.leak < math.inf
 
     @cached_property
-    def pinned(self) -> Mask:
-        """The states that have both limits."""
-        return np.isfinite(self.low) & np.isfinite(self.high)
-
-    @cached_property
-    def capped(self) -> Mask:
-        """The states that have only an upper limit."""
-        return np.isinf(self.low) & np.isfinite(self.high)
+    def limits(self) -> Floats:
+        """The floors and the ceilings, shape (2, states), with the leak shared out evenly."""
+        return np.array([self.low, self.high - self.pooled * math.log(np.count_nonzero(self.pooled) or 1)])
 
     @cached_property
     def middle(self) -> Floats:
         """The middle of each state's range, its one limit, or 0 if it has none."""
-        limits = np.array([self.low, self.high])
-        finite = np.isfinite(limits)
-        middle: Floats = (np.where(finite, limits, 0.0) / np.maximum(finite.sum(axis=0), 1)).sum(axis=0)
+        finite = np.isfinite(self.limits)
+        middle: Floats = (np.where(finite, self.limits, 0.0) / np.maximum(finite.sum(axis=0), 1)).sum(axis=0)
         return middle
 
     @cached_property
@@ -91,12 +102,5 @@ class Problem:
         return size < _LARGEST_VALUE and bool(np.all(self.high - self.low > _NARROWEST_RANGE * (1 + size)))
 
     def is_met(self, values: Floats) -> bool:
-        inside = (self.low <= values) & (values <= self.high)
-        if not self.pooled:
-            return bool(inside.all())
-        return bool((inside | self.capped).all()) and self.pooled_excess(values) <= 0
-
-    def pooled_excess(self, values: Floats) -> float:
-        """Return the log of the capped states' total of e^g, over what is allowed them."""
-        excess = (values - self.high)[self.capped]
-        return log_sum(excess) - math.log(len(excess))
+        inside = bool(np.all((self.low <= values) & (values <= self.high)))
+        return inside and log_sum(values[self.pooled]) <= self.leak

@@ -1,16 +1,28 @@
-"""Looks for the fewest units that meet a problem: climbs to a first fit, then prunes."""
+"""Searches for the fewest units that meet a problem, by growing and then pruning, and for the lowest weights."""
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 
-from hardplus._core.arrays import Floats
-from hardplus._fitting.attempt import Fitter, Outcome
+import numpy as np
+from threadpoolctl import threadpool_limits
 
-# A walker starts afresh after this many moves that gain nothing, and accepts a move that loses less than this.
+from hardplus._core.arrays import Floats
+from hardplus._core.network import Activation
+from hardplus._fitting.fitter import Fitter, Outcome
+from hardplus._fitting.network import largest_weight, to_model
+from hardplus._fitting.problem import Problem
+from hardplus._model import RBM
+from hardplus._support.budget import Budget, SpentError
+
+# A search starts afresh after this many moves that gain nothing, and accepts a move that loses less than this.
 _STALE_MOVES, _UPHILL = 25, 1.1
 # Failed attempts in a row may take this much work each, on average.
 _WORK_PER_ATTEMPT = 0.01
+# The share by which the limit falls at first, and the least that is worth another attempt.
+_FIRST_CUT, _LEAST_CUT = 0.4, 0.02
 
 
 def smaller_fits(fitter: Fitter, least: int, most: int, start: Floats | None = None) -> Iterator[Floats]:
@@ -20,59 +32,59 @@ def smaller_fits(fitter: Fitter, least: int, most: int, start: Floats | None = N
     """
     best = start
     if start is not None:
-        if len(start) - 1 <= most and not (outcome := fitter.settle(start)).cost:
+        if len(start) - 1 <= most and not (outcome := fitter.descend(start)).cost:
             yield (best := outcome.network)
-        for best in _pruned_while_easy(fitter, start, least, fitter.moves.temperatures[-1]):
+        for best in _pruned_while_easy(fitter, start, least, fitter.starts.temperatures[-1]):
             if len(best) - 1 <= most:
                 yield best
     most = most if best is None else min(most, len(best) - 2)
-    hottest = fitter.moves.temperatures[0]
-    for hidden in _ladder(least, most, fitter.problem.counted_units):
-        if not (outcome := fitter.anneal(fitter.moves.fresh(hidden, hottest), hottest)).cost:
+    hottest = fitter.starts.temperatures[0]
+    for hidden in _rising_sizes(least, most, fitter.problem.counted_units):
+        if not (outcome := fitter.anneal(fitter.starts.fresh(hidden, hottest), hottest)).cost:
             found: Floats | None = outcome.network
             break
     else:
-        found = walk(fitter, most, best) if most >= least else None
+        found = basin_hop(fitter, most, best) if most >= least else None
     while found is not None:
         yield (best := found)
         for best in _pruned_while_easy(fitter, found, least, hottest):
             yield best
-        found = walk(fitter, len(best) - 2, best) if len(best) - 1 > least else None
+        found = basin_hop(fitter, len(best) - 2, best) if len(best) - 1 > least else None
 
 
-def walk(fitter: Fitter, hidden: int, near: Floats | None = None) -> Floats | None:
+def basin_hop(fitter: Fitter, hidden: int, near: Floats | None = None) -> Floats | None:
     """Hop between local minima of one size until one meets the problem, or patience runs out.
 
-    Walkers of several kinds take turns, each with an equal share of the work. Some hops start from `near`.
+    Searches of several kinds take turns, each with an equal share of the work. Some hops start from `near`.
     """
     budget = fitter.budget
-    walkers = [_hops(fitter, hidden, near, temperature) for temperature in fitter.moves.temperatures]
-    spent = dict.fromkeys([*walkers, _symmetric_starts(fitter, hidden)], 0.0)
+    searches = [_hops(fitter, hidden, near, temperature) for temperature in fitter.starts.temperatures]
+    spent = dict.fromkeys([*searches, _symmetric_starts(fitter, hidden)], 0.0)
     for attempt in count():
         if attempt >= (budget.patience if hidden else 1) or sum(spent.values()) > budget.patience * _WORK_PER_ATTEMPT:
             break
-        walker, before = min(spent, key=spent.__getitem__), budget.spent
-        if (outcome := next(walker, None)) is None:
-            del spent[walker]
+        search, before = min(spent, key=spent.__getitem__), budget.spent
+        if (outcome := next(search, None)) is None:
+            del spent[search]
         elif not outcome.cost:
             return outcome.network
         else:
-            spent[walker] += budget.spent - before
+            spent[search] += budget.spent - before
     return None
 
 
 def _hops(fitter: Fitter, hidden: int, near: Floats | None, temperature: float) -> Iterator[Outcome]:
-    moves = fitter.moves
+    starts = fitter.starts
     for episode in count():
         start = (
-            moves.fresh(hidden, temperature)
+            starts.fresh(hidden, temperature)
             if near is None or episode % 2
-            else moves.resized(near, hidden, temperature)
+            else starts.resized(near, hidden, temperature)
         )
         yield (current := fitter.anneal(start, temperature))
         stale = 0
         while stale < _STALE_MOVES:
-            yield (outcome := fitter.anneal(moves.shaken(current.network, temperature), temperature))
+            yield (outcome := fitter.anneal(starts.perturbed(current.network, temperature), temperature))
             stale = stale + 1 if outcome.cost > 0.98 * current.cost else 0
             if outcome.cost < _UPHILL * current.cost:
                 current = outcome
@@ -81,11 +93,11 @@ def _hops(fitter: Fitter, hidden: int, near: Floats | None, temperature: float) 
 def _symmetric_starts(fitter: Fitter, hidden: int) -> Iterator[Outcome]:
     while fitter.symmetries.may_exist:
         if (symmetry := fitter.symmetries.draw()) is not None:
-            temperature = float(fitter.rng.choice(fitter.moves.temperatures))
-            yield fitter.anneal(fitter.moves.symmetric(hidden, symmetry, temperature), temperature)
+            temperature = float(fitter.rng.choice(fitter.starts.temperatures))
+            yield fitter.anneal(fitter.starts.symmetric(hidden, symmetry, temperature), temperature)
 
 
-def _ladder(least: int, most: int, counted: int) -> Iterator[int]:
+def _rising_sizes(least: int, most: int, counted: int) -> Iterator[int]:
     """Yield rising sizes. A table with no structure needs `counted`, so only small ones are tried below that.
 
     The first size above has a twentieth to spare, which makes a descent several times shorter.
@@ -106,9 +118,58 @@ def _pruned_while_easy(fitter: Fitter, network: Floats, least: int, temperature:
     while (hidden := len(network) - 1) > least:
         floor = max(least, counted) if hidden > counted else least
         stride = max(min(stride, (hidden - floor + 1) // 3), 1)
-        if not (outcome := fitter.anneal(fitter.moves.pruned(network, stride), temperature)).cost:
+        if not (outcome := fitter.anneal(fitter.starts.pruned(network, stride), temperature)).cost:
             yield (network := outcome.network)
         elif stride == 1:
             return
         else:
             stride //= 2
+
+
+def lower_weight_fits(fitter: Fitter, hidden: int) -> Iterator[Floats]:
+    """Yield networks of this size that meet the problem, each with a lower largest weight than the last."""
+    found = basin_hop(fitter, hidden)
+    while found is not None:
+        yield (best := found)
+        for best in lowered_weights(fitter, found):
+            yield best
+        found = basin_hop(_limited(fitter, best, _LEAST_CUT), hidden, best) if largest_weight(best) else None
+
+
+def lowered_weights(fitter: Fitter, network: Floats, least_cut: float = _LEAST_CUT) -> Iterator[Floats]:
+    """Yield networks with ever lower weights, by descents from one that meets the problem."""
+    cut = _FIRST_CUT
+    while cut >= least_cut and largest_weight(network):
+        # Scaling keeps the proportions, on which a network with large weights depends; clipping would not.
+        if (outcome := _limited(fitter, network, cut).descend((1 - cut) * network)).cost:
+            cut /= 2
+        else:
+            yield (network := outcome.network)
+
+
+def _limited(fitter: Fitter, network: Floats, cut: float) -> Fitter:
+    return fitter.on(replace(fitter.problem, max_weight=(1 - cut) * largest_weight(network)))
+
+
+def fit_table(
+    low: Floats,
+    high: Floats,
+    *,
+    max_units: int,
+    activation: Activation = Activation.SOFTPLUS,
+    max_weight: float = math.inf,
+    seed: int = 0,
+    budget: Budget,
+) -> RBM | None:
+    """Fit a part of a larger model: the smallest found with low <= g <= high at each state, up to rounding.
+
+    Limits may be infinite. The activation is softplus or hardplus.
+    """
+    problem, best = Problem(low, high, activation=activation, max_weight=max_weight), None
+    if not problem.is_tractable:
+        return None
+    # Threads would change the order of sums, and so the model.
+    with threadpool_limits(1), np.errstate(under="ignore"), suppress(SpentError):
+        for network in smaller_fits(Fitter(problem, budget, np.random.default_rng(seed)), 0, max_units):
+            best = network
+    return None if best is None else to_model(best, activation)

@@ -6,10 +6,9 @@ import numpy as np
 
 from hardplus._core.arrays import Floats, Ints
 from hardplus._fitting.descent import Descent, Rows
-from hardplus._fitting.moves import Moves
 from hardplus._fitting.network import WEIGHT_SCALE, everywhere, spins
 from hardplus._fitting.problem import Problem
-from hardplus._fitting.symmetry import Symmetries
+from hardplus._fitting.starts import Starts, Symmetries
 from hardplus._support.budget import NANOSECOND, Budget
 
 _STEPS, _ROUND_STEPS = 400, 20
@@ -34,7 +33,7 @@ class Fitter:
 
     def __init__(self, problem: Problem, budget: Budget, rng: np.random.Generator) -> None:
         self.problem, self.budget, self.rng = problem, budget, rng
-        self.moves = Moves(problem, rng)
+        self.starts = Starts(problem, rng)
         self.symmetries = Symmetries(problem, budget, rng)
         # The states that mattered last. They are likely to matter in the next attempt too.
         self._states = rng.integers(len(problem.low), size=_WHOLE_STATES)
@@ -49,14 +48,14 @@ class Fitter:
         return other
 
     def anneal(self, network: Floats, temperature: float) -> Outcome:
-        """Settle with rounded units first, since sharp corners trap a descent, and then sharpen them by stages."""
-        while temperature > max(1.5 * self.problem.temperature, _COLDEST * self.moves.temperatures[-1]):
-            if (outcome := self.settle(network, temperature)).cost:
+        """Descend with rounded units first, since sharp corners trap a descent, and then sharpen them by stages."""
+        while temperature > max(1.5 * self.problem.temperature, _COLDEST * self.starts.temperatures[-1]):
+            if (outcome := self.descend(network, temperature)).cost:
                 return outcome
             network, temperature = outcome.network, temperature / 3
-        return self.settle(network)
+        return self.descend(network)
 
-    def settle(self, network: Floats, temperature: float | None = None, looseness: float = 0.0) -> Outcome:
+    def descend(self, network: Floats, temperature: float | None = None, looseness: float = 0.0) -> Outcome:
         """Descend until the problem is met or progress stops. `looseness` is the share of a range left to errors."""
         problem = self.problem
         temperature = problem.temperature if temperature is None else temperature
@@ -68,7 +67,7 @@ class Fitter:
         lift = 0.0
 
         for _ in range(_STEPS // _ROUND_STEPS):
-            limits = np.array([problem.low, problem.high + lift * problem.capped])
+            limits = problem.limits + np.outer([0, lift], problem.pooled)
             aim = self._aim(limits, looseness)
             if not is_whole:
                 states = self._states = self._working_set(states, np.maximum(aim[0] - values, values - aim[1]), count)
@@ -84,14 +83,14 @@ class Fitter:
                 if looseness or not self._is_close(point.errors, states):
                     break
                 looseness = _LOOSE
-        aim = self._aim(np.array([problem.low, problem.high]), 0.0)
+        aim = self._aim(problem.limits, 0.0)
         return Outcome(network, float(np.sum((values - np.clip(values, *aim)) ** 2)))
 
     def _lift(self, values: Floats) -> float:
-        """Return how far a shared cap can rise, since the states that lie far below it leave their share to others."""
-        if not self.problem.pooled or self.problem.max_weight == np.inf:
+        """Return how far an even share of the leak can rise, since states far below theirs leave it to others."""
+        if not self.problem.has_leak or self.problem.max_weight == np.inf:
             return 0.0
-        excess = np.clip((values - self.problem.high)[self.problem.capped], -700.0, 100.0)
+        excess = np.clip((values - self.problem.limits[1])[self.problem.pooled], -700.0, 100.0)
         shares, lift = np.exp(excess), 1.0
         for _ in range(4):
             lift /= max(float(np.minimum(shares, lift).mean()), lift / len(shares))
