@@ -14,7 +14,8 @@ from hardplus._support.budget import Budget
 
 
 @pytest.mark.parametrize(("bits", "units"), [(6, 0), (6, 2), (7, 8)])
-def test_the_distances_are_exact_and_the_likelihood_is_at_a_maximum(cli, bits, units):
+def test_the_distances_are_exact_and_the_likelihood_is_at_a_maximum(cli, monkeypatch, bits, units):
+    monkeypatch.setattr(likelihood, "_USUAL_WORK", 0.6)
     values = np.random.default_rng(0).normal(size=1 << bits)
     values[::5] = -np.inf
     np.save("table.npy", values)

@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -176,7 +177,9 @@ def compile(
         check_destination(output)
         check_distinct(output, name, "the model would overwrite its own target")
 
-    def finished(model: RBM, *, is_proved: bool = True) -> RBM:
+    # The last model that `on_proved` gets is the very one that is returned.
+    @lru_cache(maxsize=1)
+    def finished(model: RBM, *, is_proved: bool) -> RBM:
         variables = loaded._codebook if loaded._codebook.coded and not (bare or can_pack(loaded)) else None
         model = model._carrying(Carried(loaded, replace(claim, keeps_mode=False) if is_proved else None, (), variables))
         return without_target(model) if bare or not can_pack(loaded) else model
@@ -184,7 +187,8 @@ def compile(
     # Threads would change the order of sums, and with it the course of a search.
     with threadpool_limits(1), np.errstate(under="ignore"):
         try:
-            result = _search(loaded, options, budget, best_effort, on_proved and (lambda new: on_proved(finished(new))))
+            announce = on_proved and (lambda new: on_proved(finished(new, is_proved=True)))
+            result = _search(loaded, options, budget, best_effort, announce)
         except UnsatisfiableError as error:
             raise InputError(error.cause, name) from error
         sweeps = relaxation_time(result.model) if optimize == "mixing" else None
