@@ -28,7 +28,7 @@ _COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _FIRST_BLOCK = re.compile(r"^[ \t]*(network|variable|probability)\b[^\n{]*+\s*+\{", re.IGNORECASE | re.MULTILINE)
 _TEXT = r'(?:"[^"\n]*+"|[^"{};])*+'
 _BLOCK = re.compile(rf"\s*(network|variable|probability)\b({_TEXT})\{{", re.IGNORECASE)
-_STATEMENT = re.compile(rf"\s*({_TEXT}(?:\{{{_TEXT}\}}\s*)?);|\s*\}}(?:\s*;)?")
+_STATEMENT = re.compile(rf"\s*+({_TEXT}(?:\{{{_TEXT}\}}\s*+)?);|\s*+\}}(?:\s*+;)?")
 _TYPE = re.compile(r"type\s+discrete\s*\[\s*(\S+?)\s*\]\s*\{(.*)\}", re.IGNORECASE | re.DOTALL)
 _ENTRIES = re.compile(r"(table\b|default\b|\(.*\))(.*)", re.IGNORECASE | re.DOTALL)
 

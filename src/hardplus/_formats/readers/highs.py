@@ -34,7 +34,7 @@ _LP_NAME_WITH_BRACKETS = re.compile(r"(?<![^\s+\-<>=:*\[])[^\W\d][^\s+\-<>=:*^\[
 _LP_QUADRATIC = re.compile(r"\[[^\[\]]*+\](?:\s*/\s*[0-9.]+)?")
 _LP_KEYWORD = r"^[ \t]*(bin|binary|binaries|gen|generals?|integers?|semis?|semi-continuous|bounds?|end)(?!\S)"
 _MPS_SECTIONS = ("ROWS", "COLUMNS", "RHS", "RANGES", "BOUNDS", "QUADOBJ", "QMATRIX", "QSECTION", "QCMATRIX", "ENDATA")
-_MPS_SENSE = re.compile(r"^OBJSENSE?\s+(?:\*.*\s+)*(\S+)", _FLAGS)
+_MPS_SENSE = re.compile(r"^OBJSENSE?\s+(\S+)", _FLAGS)
 
 
 class Column(NamedTuple):
@@ -62,7 +62,7 @@ class Program:
 
 
 def lp_program(text: str) -> Program:
-    text = re.sub(r"(?s:\\\*.*?\*\\)|\\.*", _blanked, text)
+    text = re.sub(r"\\.*", "", text)
     if (start := _LP_OBJECTIVE.search(text)) and not re.search("[<>=]", title := text[: start.start()]):
         text = "\n" * title.count("\n") + text[start.start() :]
     # A solver may put these rows off, but they hold like the others.
@@ -78,7 +78,7 @@ def lp_program(text: str) -> Program:
 
     def variable_for(found: re.Match[str]) -> str:
         brackets[name := f"{prefix}_{len(brackets)}"] = found
-        return f" {name} {_blanked(found)}"
+        return f" {name} " + "\n" * found[0].count("\n")
 
     text = _LP_NAME_WITH_BRACKETS.sub(name_for, text)
     program = _read(_LP_QUADRATIC.sub(variable_for, text), "lp")
@@ -99,10 +99,6 @@ def lp_program(text: str) -> Program:
             columns[original.get(each, each)] = narrowed if each in binaries else stated
     rows = [row._replace(name=original.get(row.name, row.name), terms=[*restored(row.terms)]) for row in program.rows]
     return Program(columns, list(restored(program.objective)), program.is_maximised, rows)
-
-
-def _blanked(found: re.Match[str]) -> str:
-    return "\n" * found[0].count("\n")
 
 
 def _bracket(found: re.Match[str]) -> Program:
@@ -142,7 +138,7 @@ def mps_program(text: str) -> Program:
     _check_digits(kept := "\n".join(lines))
     program = _read(kept, "mps")
 
-    named, first = re.search(r"^OBJNAME\s+(\S+)", kept, _FLAGS), re.search(r"^\s*N\s+(\S+)\s*$", kept, _FLAGS)
+    named, first = re.search(r"^OBJNAME\s+(\S+)", kept, _FLAGS), re.search(r"^[ \t]*N[ \t]+(\S+)[ \t]*$", kept, _FLAGS)
     if named and not (first and named[1] == first[1]):
         raise InputError(f"the objective must be the first N row, but OBJNAME asks for {quoted(named[1])}")
     # HiGHS takes "OBJSENSE MAXIMIZE" on one line for a minimum.
@@ -219,4 +215,4 @@ def _entries(matrix: Any, rows: int) -> Iterator[tuple[int, int, float]]:
 
 
 def _meant(value: float) -> Exact:
-    return int(value) if value % 1 == 0 and abs(value) < 2**53 else as_meant(float(value), "a coefficient")
+    return int(value) if abs(value) < 2**53 and value % 1 == 0 else as_meant(float(value), "a coefficient")
