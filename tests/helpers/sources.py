@@ -19,19 +19,23 @@ def nothing(*_):
     return None
 
 
+def only_of_nothing(part, *arguments):
+    return None if part.has_constraints and part.nodes else sums.elimination_route(part, *arguments)
+
+
 WHOLE = [(problem, "_SMALL_PART", 1)]
 WIDE = [*WHOLE, (tabulating, "_ENTRIES_A_CUBE", 1), (tabulating, "MAX_TABLE_VARIABLES", 1)]
-SEARCH = [(planning, "_TRIES_WORTH", 0), (planning, "levels_route", nothing)]
+SEARCH = [(planning, "_TRIES_WORTH", 0), (planning, "_SECONDS_A_NODE", 0), (planning, "levels_route", nothing)]
 ROUTES = {
     "as it comes": [],
     "kernel": [(ordering, "_NUMPY_ENTRIES", 0), *WHOLE],
     "cutset": [(ordering, "_CACHED_TABLE", 1), (ordering, "_LARGEST_TABLE", 1), *WHOLE],
     "chains": WIDE,
     "one table": [(sums, "_MAX_PARTIAL_SUMS", 0), *WIDE],
-    "sweep": [*SEARCH, *WIDE],
+    "sweep": [(planning, "listing_route", nothing), *SEARCH, *WIDE],
     "list": [(planning, "sweep_route", nothing), *SEARCH, *WIDE],
 }
-COUNTER = [(planning, "listing_route", nothing), *ROUTES["list"]]
+COUNTER = [(planning, "listing_route", nothing), (planning, "elimination_route", only_of_nothing), *ROUTES["list"]]
 
 
 def bit_problem(seed):

@@ -90,7 +90,7 @@ def test_wide_integers_are_summed_bit_by_bit(monkeypatch):
 def counter_in_process(monkeypatch):
     pytest.importorskip("pyganak")
     limited(monkeypatch, sources.COUNTER)
-    monkeypatch.setattr(counter._InChild, "_ask", lambda self, *request: self._counting.answer(*request))
+    monkeypatch.setattr(counter, "_in_child", lambda counting, _, *question: counting.answer(*question))
 
 
 @pytest.mark.usefixtures("counter_in_process")

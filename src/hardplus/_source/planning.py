@@ -30,8 +30,10 @@ from hardplus._targets.target import Target
 _NODE_BITS, _MARGINAL_NODE_BITS = 8, 12
 # A sweep and a listing cannot be priced, so they are tried for this long, and then for longer.
 _SHORT_TRIES, _LONG_TRY = (0.5, 3.0), 30.0
-# Elimination goes first if it costs no more than so many tries.
-_TRIES_WORTH = 4
+# Elimination goes first if it costs no more than so many tries, and what any route takes for each node.
+_TRIES_WORTH, _SECONDS_A_NODE = 4, 5e-4
+# An elimination that takes no longer is preferred to the model counter, whose count is only nearly sure.
+_WORTH_NO_COUNT = 15.0
 _FOR_ESTIMATES = "For an estimate, compile the target, and use --method ais or hardplus sample on the model"
 
 
@@ -143,18 +145,35 @@ class _Chooser:
         efforts = [*(each for each in _SHORT_TRIES if each < self.seconds), _LONG_TRY]
         for effort in efforts if self.method == "auto" and part.has_constraints else ():
             seconds = min(effort, self.seconds)
-            searches: list[Callable[[float], Route | None]] = [] if part.is_projected else [partial(sweep_route, part)]
-            if effort == _LONG_TRY and self.may_count and self.query != "mode" and has_counter():
-                searches.append(lambda _: counter_route(part, self._formula, self.seconds))
-            # Clauses suit the SAT solver, and sums the sweep.
-            place = len(searches) if part.sums or effort == _LONG_TRY else 0
-            searches.insert(place, lambda seconds: listing_route(part, self._formula.clauses, seconds))
+            worth = min(_TRIES_WORTH * effort + _SECONDS_A_NODE * len(part.nodes), self.seconds)
+            may_count = effort == _LONG_TRY and self.may_count and self.query != "mode" and has_counter()
             if not part.is_projected:
-                yield partial(elimination_route, part, self.query, min(_TRIES_WORTH * effort, self.seconds))
-            yield from (partial(search, seconds) for search in searches)
-        if not part.is_projected:
-            # Only a job that is meant to be long is worth the search for what its refusal would cost.
-            yield partial(elimination_route, part, self.query, math.inf if self.seconds > _LONG_TRY else self.seconds)
+                yield partial(elimination_route, part, self.query, min(worth, _WORTH_NO_COUNT) if may_count else worth)
+            # Sums suit the sweep, and clauses the solvers.
+            if part.sums and not part.is_projected:
+                yield partial(sweep_route, part, seconds)
+            if may_count:
+                yield partial(self._counted, part)
+            yield partial(listing_route, part, self._formula.clauses, seconds)
+            if not part.sums and not part.is_projected:
+                yield partial(sweep_route, part, seconds)
+        yield partial(self._priced, part)
+
+    def _priced(self, part: Problem) -> Route | None:
+        # Only a job that is meant to be long is worth the search for what its refusal would cost.
+        seconds = math.inf if self.seconds > _LONG_TRY else self.seconds
+        return None if part.is_projected else elimination_route(part, self.query, seconds)
+
+    def _counted(self, part: Problem) -> Route | None:
+        """The counter gets as long as elimination would take."""
+        priced = None if part.is_projected else elimination_route(part, self.query, self.seconds)
+        try:
+            counted = counter_route(part, self._formula, self.query, priced.seconds if priced else self.seconds)
+        except LimitError:
+            if priced is None:
+                raise
+            return priced
+        return min(filter(None, (counted, priced)), key=lambda route: route.seconds, default=None)
 
     @cached_property
     def _formula(self) -> Formula:

@@ -24,6 +24,8 @@ from hardplus._targets.tables import tabulate_terms
 
 # A table may have so many entries for each cube that it stands for, and so many in all.
 _ENTRIES_A_CUBE, _MAX_ENTRIES = 1 << 12, 1 << 22
+# A table over more would link them all, where a partial sum links only its neighbours.
+_MAX_SUMMANDS = 5
 _BIT_CODES = {None: numbered_states(0, 2, 1), 0: numbered_states(0, 1, 1), 1: numbered_states(1, 2, 1)}
 _NOT_NEGATIVE = Inequality(Cubes.of([]), np.zeros(0, dtype=np.int64))
 
@@ -127,7 +129,7 @@ class _Tabulator:
                 values[self._index(selection, scope)] += amounts[number]
             steps.append(Steps(scope, values))
         total = Sum(term, 0, steps)
-        if self._is_narrow(total.scope, 1):
+        if len(total.scope) <= _MAX_SUMMANDS and self._is_narrow(total.scope, 1):
             self._table(total.scope)[...] += as_table(total, self._shape(total.scope), self._grid).values
         else:
             self._sums.append(total)
