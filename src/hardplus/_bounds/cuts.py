@@ -22,6 +22,8 @@ _RARE = math.log(1e-4)
 _WINDOWS = (1, 2, 3, 4, 6, 8, 16, 32)
 # The estimated seconds that all the searches for even cuts may take. Lopsided ones get a third as much.
 _SEARCH_WORK = 0.08
+# Up to this many variables, an even cut in a plain order is tried as well.
+_SMALL = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,9 @@ def cuts_of(
             elif size <= WORD_BITS and is_worthwhile(ranges, side):
                 work = _SEARCH_WORK / len(cubes) / (1 if side == size // 2 else 3)
                 yield _searched_cut(ranges, side, most_entries, work)
+                # The merit is only an estimate, and a table's own order is often a natural one.
+                if size <= _SMALL and side == size // 2 and is_worthwhile(ranges, side):
+                    yield _searched_cut(ranges, side, most_entries, 0.0)
         if isinstance(ranges, Levels):
             sharpest = 1 + int(np.argmax(np.maximum(*ranges.bends)))
             for side in (side for side in _WINDOWS if 2 * side < size):
