@@ -11,6 +11,7 @@ _HOMES = {
     "_api.bounding": ("LowerBounds", "bound"),
     "_api.compiling": ("Compilation", "compile"),
     "_api.converting": ("Conversion", "convert", "export"),
+    "_api.decoding": ("BestRead", "Decoding", "decode"),
     "_api.inference": ("log_z", "marginals", "mode", "score"),
     "_exact.results": ("LogZ", "Marginals", "Mode", "Score"),
     "_api.inspecting": ("Inspection", "inspect"),
@@ -38,10 +39,12 @@ _HOMES = {
 __version__ = "0.1.0"
 __all__ = [
     "RBM",
+    "BestRead",
     "Bound",
     "Compilation",
     "ConventionWarning",
     "Conversion",
+    "Decoding",
     "Export",
     "HardplusError",
     "InputError",
@@ -61,6 +64,7 @@ __all__ = [
     "bound",
     "compile",
     "convert",
+    "decode",
     "export",
     "gibbs",
     "inspect",
@@ -86,6 +90,7 @@ if TYPE_CHECKING:
     from hardplus._api.bounding import LowerBounds, bound
     from hardplus._api.compiling import Compilation, compile
     from hardplus._api.converting import Conversion, convert, export
+    from hardplus._api.decoding import BestRead, Decoding, decode
     from hardplus._api.inference import log_z, marginals, mode, score
     from hardplus._api.inspecting import Inspection, inspect
     from hardplus._api.reporting import (

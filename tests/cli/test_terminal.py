@@ -27,6 +27,7 @@ TERMINAL = os.environ | {"TERM": "xterm", "TTY_COMPATIBLE": "1", "TTY_INTERACTIV
 REST = dict.fromkeys(commands.commands, ()) | {
     "compile": ["-o", "out"],
     "convert": ["-o", "out"],
+    "decode": ["rows.csv"],
     "report": ["-o", "out"],
     "sample": ["-n", "5", "-o", "out.csv"],
     "score": ["rows.csv"],
@@ -60,6 +61,7 @@ def files_of_the_examples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
     (folder / "formula.cnf").write_text("p cnf 4 2\n1 2 0\n-3 4 0\n")
     (folder / "problem.wcnf").write_text("h 1 2 0\n3 -1 0\n")
+    (folder / "reads.csv").write_text("1,1,-1,-1\n-1,-1,1,1\n")
     (folder / "test.csv").write_text("0,1,1\n1,0,0\n")
     for name in ("trained.npz", "trained.h5", "rbm.npz", "original.npz", "converted.safetensors"):
         hardplus.save(replace(random_model(np.random.default_rng(0), 3, 2), offset=0.0), folder / name)
@@ -302,7 +304,8 @@ hardplus.save(hardplus.RBM([[1]], [0], [0]), "m")
 
 @pytest.mark.parametrize("command", commands.commands)
 def test_no_name_steers_the_terminal(cli, command):
-    hardplus.save(replace(hardplus.compile("parity:8").model, names=HOSTILE_NAMES), "\x1b[2J")
+    odd = hardplus.Target.from_function(lambda x: sum(x) % 2 == 1, names=HOSTILE_NAMES)
+    hardplus.compile(odd, output="\x1b[2J")
     Path("rows.csv").write_text("1,0,0,0,0,0,0,0\n")
     more = {"inspect": ["--couplings", "1"], "mode": ["--given", "\x1b[2J=1"]}.get(command, [])
     run = cli(command, "\x1b[2J", *[word.replace("out", "\x1b]0;out\a") for word in REST[command]], *more)

@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Rows of a summary that depend neither on the search nor on the processor.
-ANSWER = re.compile(r"^(verdict|state|ones) +(.*)$", re.MULTILINE)
+ANSWER = re.compile(r"^(verdict|state|ones|answer|objective|\w+ +=) +(.*)$", re.MULTILINE)
 
 
 def text(page):

@@ -1,7 +1,7 @@
 """The worked examples run, and find what docs/tutorial.md says that they find."""
 
 import runpy
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -50,3 +50,18 @@ def test_parity_grows_linearly_and_inner_product_exponentially(example):
     assert all(parity < 1.5 * bits for bits, parity, _ in found["rows"])
     assert found["rows"][-1][2] > 10**9
     assert all(larger > 1.5 * smaller for smaller, larger in pairwise(found["built"]))
+
+
+def test_the_timetable_keeps_its_rules_and_no_other_earns_more(example):
+    found, printed = example("timetable.py")
+    points = eval(
+        f"lambda {', '.join(found['variables'])}: "
+        f"{' + '.join(found['wishes'])} if ({') and ('.join(found['rules'])}) else -99"
+    )
+    best = max(points(*values) for values in product(*found["variables"].values()))
+    assert (found["compiled"].verdict, found["plan"].objective, points(**found["plan"].values)) == (
+        "proved",
+        best,
+        best,
+    )
+    assert "physics != chemistry; the given physics=9:00" in printed

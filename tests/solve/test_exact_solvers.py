@@ -6,7 +6,7 @@ import numpy as np
 import oracle
 import pytest
 from problems import mixed_problem
-from sources import coded_problem, decoded
+from sources import coded_problem
 
 import hardplus
 from hardplus._core.errors import LimitError
@@ -80,4 +80,4 @@ def test_integers_in_every_encoding(solver):
         best = optimum(solver, target)
         assert (best is None) == (not truth), seed
         if best is not None:
-            assert truth[decoded(target, best.state)[0]] == pytest.approx(max(truth.values()), abs=1e-12), seed
+            assert truth[tuple(target._codebook.values_at(best.state).values())] == pytest.approx(max(truth.values()))

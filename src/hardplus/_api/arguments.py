@@ -1,6 +1,7 @@
 """Turns what callers pass into models and targets."""
 
 import os
+from typing import Any
 
 from hardplus._core.errors import InputError
 from hardplus._formats.libraries.codec import Choices, Reading
@@ -11,7 +12,17 @@ from hardplus._model import RBM, as_rbm
 from hardplus._targets.outline import Encodings
 from hardplus._targets.target import Target
 
-__all__ = ["Encodings", "Evidence", "TargetLike", "as_model", "as_reading", "as_target", "carried_target", "name_of"]
+__all__ = [
+    "Encodings",
+    "Evidence",
+    "TargetLike",
+    "as_model",
+    "as_problem",
+    "as_reading",
+    "as_target",
+    "carried_target",
+    "name_of",
+]
 
 
 def name_of(source: object) -> str | None:
@@ -54,3 +65,11 @@ def carried_target(model: RBM, name: str | None = None) -> Target:
             name,
         )
     return model.target
+
+
+def as_problem(problem: TargetLike, **options: Any) -> tuple[Target, RBM | None]:
+    """Return a target, which is read with these options, or else that of a model; and then the model, if it is one."""
+    target = as_target(problem, **options)
+    if isinstance(problem, Target) or (term := target._graph.model_term) is None:
+        return target, None
+    return carried_target(model := as_rbm(term.model), name_of(problem)), model

@@ -18,6 +18,7 @@ from hardplus._exact.conditioning import check_rows
 from hardplus._exact.queries import Job, exact_log_z, exact_marginals, exact_mode, exact_score, score_by
 from hardplus._exact.results import LogZ, Marginals, Mode, Score
 from hardplus._formats.data import read_data
+from hardplus._formats.reads import Columns, is_sample_set, read_reads
 from hardplus._formats.source import PathLike
 from hardplus._source.evidence import weigh_evidence
 from hardplus._source.queries import Posed, target_log_z, target_marginals, target_mode, target_score
@@ -26,6 +27,7 @@ from hardplus._source.values import with_variables
 from hardplus._support.arguments import Seed, as_seed, as_states
 from hardplus._support.assignments import Given
 from hardplus._support.budget import Progress
+from hardplus._targets.codebook import Codebook
 
 
 def log_z(
@@ -233,7 +235,7 @@ def score(
     evidence: Evidence = None,
     encoding: Encodings = "auto",
 ) -> Score:
-    """Return the mean log-likelihood of data: bits of shape (rows, visible), or a file of them.
+    """Return the mean log-likelihood of data: bits of shape (rows, visible), a dimod `SampleSet`, or a file of these.
 
     With `given` it is the mean of ln p(x | given), and every row must agree with the given bits. An exact score is
     within 1e-8 * max(10, |score|). The other arguments, and the errors, are those of `log_z`.
@@ -260,8 +262,11 @@ def score(
     )
     posed = subject.posed
     names = posed.target.names if isinstance(posed, Posed) else posed.whole.names
-    if isinstance(data, str | os.PathLike):
-        states, warnings = read_data(data, names)
+    if is_sample_set(data):
+        hidden = 0 if isinstance(posed, Posed) else posed.whole.hidden
+        states = read_reads(data, Columns(Codebook(len(names), names), [len(names), len(names) + hidden])).repeated()
+    elif isinstance(data, str | os.PathLike):
+        states, warnings = read_data(data, names, subject.codebook)
         posed = replace(posed, warnings=posed.warnings + warnings)
     else:
         states = np.atleast_2d(as_states(data, len(names)))

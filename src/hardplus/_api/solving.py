@@ -4,11 +4,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_target, carried_target, name_of
+from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_problem
+from hardplus._api.compiling import compile
 from hardplus._core.arrays import Bits
-from hardplus._model import as_rbm
+from hardplus._core.errors import InputError, UnsatisfiableError
+from hardplus._core.network import Network
+from hardplus._model import Carried
 from hardplus._solve.problem import Problem
-from hardplus._solve.search import METHODS, search
+from hardplus._solve.search import METHODS, Settings, search
 from hardplus._support.arguments import Seed, as_seed, check_choice, positive, whole_number
 from hardplus._support.assignments import Given
 from hardplus._support.budget import Progress
@@ -85,17 +88,24 @@ def solve(
     check_choice(method, "method", METHODS)
     seconds = None if time_limit is None else min(positive(time_limit, "time_limit"), 1e9)
     threads, seed = None if threads is None else whole_number(threads, "threads", 1), as_seed(seed)
-    target = as_target(problem, format, beta=beta, pla_output=pla_output, evidence=evidence, encoding=encoding)
-    model = None
-    if not isinstance(problem, Target) and (term := target._graph.model_term) is not None:
-        model = as_rbm(term.model)
-        target = carried_target(model, name_of(problem))
-    found = search(Problem(target, target._codebook.fixed_bits(given)), method, seconds, threads, progress)
+    target, model = as_problem(
+        problem, format=format, beta=beta, pla_output=pla_output, evidence=evidence, encoding=encoding
+    )
+    settings = Settings(method, seconds, seed, threads, model._carrying(Carried()) if model else _compiled)
+    found = search(Problem(target, target._codebook.fixed_bits(given)), settings, progress)
     best, warnings = found.best, target.warnings + found.warnings
     if best is None:
         return Solution(target, None, None, False, False, found.method, None, None, None, warnings)
-    values, objective = target._codebook.values_at(best.state), as_plain(best.objective)
+    values, objective = target._codebook.values_at(best.state), as_plain(*best.objective.as_integer_ratio())
     seeded = seed if found.method == "anneal" else None
     return Solution(
         target, values, objective, True, found.is_optimal, found.method, best.route, best.state, seeded, warnings
     )
+
+
+def _compiled(target: Target) -> Network:
+    """An annealer sees no difference between the activations, and hardplus is the quickest to build and to run."""
+    try:
+        return compile(target, activation="hardplus", method="construct", bare=True).model
+    except InputError as error:
+        raise error.__cause__ if isinstance(error.__cause__, UnsatisfiableError) else error from None

@@ -30,7 +30,7 @@ from hardplus._cli.output import (
     printing,
 )
 from hardplus._cli.sampling import sample_command
-from hardplus._cli.solving import solve_command
+from hardplus._cli.solving import decode_command, solve_command
 from hardplus._cli.terminal import watching_for_ctrl_c
 from hardplus._cli.verifying import report_command, verify_command
 from hardplus._core.errors import ConventionWarning, InputError, LimitError, PrecisionError, UnsatisfiableError
@@ -39,6 +39,7 @@ _COMMANDS = (
     bound_command,
     compile_command,
     convert_command,
+    decode_command,
     inspect_command,
     logz_command,
     marginals_command,

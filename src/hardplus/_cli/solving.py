@@ -1,6 +1,7 @@
 """The commands that answer in a problem's own variables."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import click
@@ -14,6 +15,7 @@ from hardplus._support.wording import printable
 
 # With more plain bits than this, only those that are 1 are listed.
 _MOST_BITS_SHOWN = 12
+_MOST_BROKEN_SHOWN = 3
 
 
 @click.command("solve", epilog=TARGET_HELP)
@@ -42,9 +44,9 @@ def solve_command(target: "str | hardplus.Target", as_json: bool, **options: Any
 
     \b
     Examples:
-      hardplus solve schedule.lp
+      hardplus solve problem.wcnf
       hardplus solve multiplier:8 --given product=60491
-      hardplus solve schedule.safetensors --method anneal --time-limit 5
+      hardplus solve formula.safetensors --method anneal --time-limit 5
     """
     with progress_bar("Solving") as progress:
         result = hardplus.solve(target, progress=progress, **options)
@@ -64,6 +66,50 @@ def solve_command(target: "str | hardplus.Target", as_json: bool, **options: Any
     if values and not as_json:
         _print_values(problem, values)
     return 0 if result.feasible else NOT_FOUND
+
+
+@click.command("decode")
+@click.argument("model")
+@click.argument("samples")
+@click.option("-o", "--output", metavar="FILE", help="A .csv or .tsv for each row's values, objective and feasibility.")
+@json_option
+def decode_command(model: str, samples: str, output: str | None, as_json: bool) -> None:
+    """Turn reads of MODEL into its problem's variables, and check each.
+
+    SAMPLES has bits or spins: text, a .npy, or the JSON of a dimod SampleSet. Columns are matched by name, and those
+    of hidden units are skipped.
+
+    \b
+    Example:
+      hardplus decode formula.safetensors reads.csv -o checked.csv
+    """
+    with progress_bar("Decoding") as progress:
+        result = hardplus.decode(model, samples, output=output, progress=progress)
+    problem, best = result.target, result.best
+    values = None if best is None else _by_name(problem, best.values)
+    fields = {
+        "target": problem.description,
+        "rows": result.rows,
+        "feasible": result.feasible,
+        "best": best and {"values": values, "objective": best.objective, "row": best.row},
+        "broken": {str(label): count for label, count in result.broken.items()},
+        "path": output,
+        "warnings": result.warnings,
+    }
+    summary = {
+        "target": problem.description,
+        "reads": f"{result.rows:,}, of which {result.feasible:,} feasible",
+        "broken first": "; ".join(
+            f"{label} in {count:,}" for label, count in islice(result.broken.items(), _MOST_BROKEN_SHOWN)
+        )
+        or None,
+        "best": best and f"row {best.row + 1:,}",
+        **_objective_row(problem, best.objective if best else None),
+        "written to": output,
+    }
+    print_result(as_json, fields, summary)
+    if values and not as_json:
+        _print_values(problem, values)
 
 
 def _verdict(result: "hardplus.Solution") -> str:

@@ -2,16 +2,18 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
 from hardplus._formats.atomic import check_writable, is_stream
 from hardplus._formats.numerals import is_number
+from hardplus._formats.reads import read_values
 from hardplus._formats.sheets.cells import NO_BIT, bit_code
 from hardplus._formats.sheets.headings import heading_key
 from hardplus._formats.sheets.sheet import Sheet
@@ -26,15 +28,17 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ","}
 _PREFIX = "bit_"
 
 
-def read_data(path: PathLike, names: Sequence[str]) -> tuple[Bits, tuple[str, ...]]:
+def read_data(path: PathLike, names: Sequence[str], codebook: Codebook | None = None) -> tuple[Bits, tuple[str, ...]]:
     """Return the rows, shape (rows, len(names)), and where they may not be read as they were meant.
 
-    A header that holds all these names picks the columns.
+    A header that holds all these names picks the columns. So does one that names the variables of a `codebook`.
     """
     source = read_source(path, MAX_UNPACKED_BYTES)
     with blaming(source.name):
         if source.data.startswith(np.lib.format.MAGIC_PREFIX) or source.suffix == ".npy":
             return as_rows(read_npy(source.data), len(names)), ()
+        if codebook is not None and codebook.visible == len(names) and (reads := read_values(source, codebook)):
+            return reads.repeated(), ()
         return _text_rows(source, names)
 
 
@@ -89,6 +93,20 @@ def check_destination(path: PathLike, names: Sequence[str]) -> None:
     check_writable(path)
 
 
+def check_table_destination(path: PathLike) -> None:
+    check_path(path)
+    if _suffix(path) not in _SEPARATORS:
+        raise InputError(f"the rows are written to {', '.join(_SEPARATORS)}: give the file one of these endings", path)
+    check_writable(path)
+
+
+def write_rows(stream: BinaryIO, path: PathLike, rows: Iterable[Iterable[object]]) -> None:
+    """Write rows of numbers, of None for an empty cell, and of text that is `inert`."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=_SEPARATORS[_suffix(path)], lineterminator="\n").writerows(rows)
+    stream.write(text.getvalue().encode(errors="backslashreplace"))
+
+
 class SampleWriter:
     """Writes `count` rows in all, a block at a time. `warnings` says if the names could not be the header."""
 
@@ -111,7 +129,7 @@ class SampleWriter:
         # Names such as 1 or true would pass for a row of bits, and others for a title or a comment.
         fault = "the model's names would not read back as a header, so"
         choices = [
-            (_header([_inert(name) for name in names], separator), ()),
+            (_header([inert(name) for name in names], separator), ()),
             (_header([_PREFIX + name for name in names], separator), (f"{fault} each has {_PREFIX} in front",)),
         ]
         readable = (choice for choice in choices if _reads_back(choice[0], states, names, separator))
@@ -128,7 +146,7 @@ class ValueWriter:
     warnings: tuple[str, ...] = ()
 
     def __init__(self, stream: BinaryIO, path: PathLike, codebook: Codebook) -> None:
-        self._stream, self._codebook, self._separator = stream, codebook, _SEPARATORS[_suffix(path)]
+        self._stream, self._codebook, self._path = stream, codebook, path
         names = codebook.bit_names
         self._bits = [
             unit
@@ -136,20 +154,21 @@ class ValueWriter:
             if [names[unit] for unit in each.units] != bit_names(each.name, each.values, each.encoding)
             for unit in each.units
         ]
-        stream.write(
-            _header(
-                [_inert(name) for name in (*(names[unit] for unit in self._bits), *codebook.names)], self._separator
-            )
-        )
+        headings = *(names[unit] for unit in self._bits), *codebook.names
+        stream.write(_header(list(map(inert, headings)), _SEPARATORS[_suffix(path)]))
 
     def write(self, states: Bits) -> None:
-        values, text = self._codebook.decode(states)[0], io.StringIO()
-        for place, variable in self._codebook.coded.items():
-            if isinstance(variable.values, tuple):
-                values[:, place] = [_inert(each) if isinstance(each, str) else each for each in values[:, place]]
-        rows = np.hstack([states[:, self._bits].astype(object), values]).tolist()
-        csv.writer(text, delimiter=self._separator, lineterminator="\n").writerows(rows)
-        self._stream.write(text.getvalue().encode())
+        rows = np.hstack([states[:, self._bits].astype(object), cells_of(self._codebook, states)])
+        write_rows(self._stream, self._path, rows.tolist())
+
+
+def cells_of(codebook: Codebook, states: Bits) -> NDArray[Any]:
+    """Return the variables' values as `write_rows` takes them, shape (rows, variables)."""
+    values = codebook.decode(states)[0]
+    for place, variable in codebook.coded.items():
+        if isinstance(variable.values, tuple):
+            values[:, place] = [inert(each) if isinstance(each, str) else each for each in values[:, place]]
+    return values
 
 
 def sample_writer(stream: BinaryIO, path: PathLike, codebook: Codebook, count: int) -> SampleWriter | ValueWriter:
@@ -164,7 +183,7 @@ def _suffix(path: PathLike) -> str:
     return Path(path).suffix.lower() or (".csv" if is_stream(path) else "")
 
 
-def _inert(name: str) -> str:
+def inert(name: str) -> str:
     """Mark as text what a spreadsheet would run as a formula."""
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 

@@ -1,7 +1,7 @@
 """Finds a few constraints that no state meets together, by dropping one after another while that stays so."""
 
 from collections.abc import Callable, Hashable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -22,8 +22,8 @@ from hardplus._targets.tables import factors_of, terms_of
 _Test = Callable[[list[int]], list[int] | None]
 _Report = Callable[[list[int]], None]
 
-# A problem that is visited sooner than this is too small to keep a SAT solver busy.
-_SECONDS_IN_PROCESS = 0.01
+# On a problem of up to this size, a SAT solver is first tried in this process, up to so many of its own conflicts.
+_SMALL, _QUICK_CONFLICTS = 5000, 10_000
 _MILP_DELAY = 1.0
 
 
@@ -44,24 +44,32 @@ def find_conflict(problem: Problem, budget: Budget, threads: int | None) -> Conf
     """Return the smallest conflict found in time in a problem that has no allowed state. It may be all there is."""
     constraints = _constraints_of(problem)
     found, is_minimal = [list(range(len(constraints.labels)))], False
-    if problem.target._graph.model_term is not None:
-        pass
-    elif problem.seconds_to_visit < _SECONDS_IN_PROCESS:
-        _by_sat(problem, constraints, found.append)
-        is_minimal = True
-    else:
-        entrants = [Entrant("SAT", partial(_by_sat, problem, constraints))]
-        entrants += [Entrant("HiGHS", partial(_by_milp, problem, constraints), _MILP_DELAY)]
-        lasts = {}
-        with closing(race(entrants, budget, threads)) as events:
-            for name, kind, numbers in events:
-                if kind == "report":
-                    lasts[name] = numbers
-                elif is_minimal := kind == "finished":
-                    lasts = {name: lasts[name]}
-                    break
-        found += lasts.values()
-    return Conflict(tuple(constraints.labels[number] for number in min(found[::-1], key=len)), is_minimal)
+    if problem.target._graph.model_term is None:
+        with suppress(LimitError):
+            if problem.size <= _SMALL:
+                _by_sat(problem, constraints, found.append, _QUICK_CONFLICTS)
+                is_minimal = True
+        is_minimal = is_minimal or _by_race(problem, constraints, found, budget, threads)
+    numbers = found[-1] if is_minimal else min(found, key=len)
+    return Conflict(tuple(constraints.labels[number] for number in numbers), is_minimal)
+
+
+def _by_race(
+    problem: Problem, constraints: _Constraints, found: list[list[int]], budget: Budget, threads: int | None
+) -> bool:
+    """Add to the conflicts found, and return whether the last is minimal."""
+    entrants = [Entrant("SAT", partial(_by_sat, problem, constraints))]
+    entrants += [Entrant("HiGHS", partial(_by_milp, problem, constraints), _MILP_DELAY)]
+    lasts = {}
+    with closing(race(entrants, budget, threads)) as events:
+        for name, kind, numbers in events:
+            if kind == "report":
+                lasts[name] = numbers
+            elif kind == "finished":
+                found.append(lasts[name])
+                return True
+    found += lasts.values()
+    return False
 
 
 def _constraints_of(problem: Problem) -> _Constraints:
@@ -96,7 +104,7 @@ def _shrink(count: int, test: _Test, report: _Report) -> None:
                 report(kept := fewer)
 
 
-def _by_sat(problem: Problem, constraints: _Constraints, report: _Report) -> None:
+def _by_sat(problem: Problem, constraints: _Constraints, report: _Report, most_conflicts: int = 1 << 60) -> None:
     from pysat.solvers import Glucose4
 
     count = len(constraints.terms)
@@ -111,10 +119,12 @@ def _by_sat(problem: Problem, constraints: _Constraints, report: _Report) -> Non
     with Glucose4(bootstrap_with=formula.clauses) as solver:
 
         def test(numbers: list[int]) -> list[int] | None:
+            solver.conf_budget(max(1, most_conflicts - solver.accum_stats()["conflicts"]))
             # Told to expect an interrupt, python-sat leaves Python's handler of Ctrl-C alone.
-            if solver.solve_limited([first + number for number in numbers], expect_interrupt=True):
-                return None
-            return sorted(switch - first for switch in solver.get_core() or ())
+            is_satisfiable = solver.solve_limited([first + number for number in numbers], expect_interrupt=True)
+            if is_satisfiable is None:
+                raise LimitError("it takes too long")
+            return None if is_satisfiable else sorted(switch - first for switch in solver.get_core() or ())
 
         _shrink(count, test, report)
 

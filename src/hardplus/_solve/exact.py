@@ -1,7 +1,7 @@
 """Finds an optimum, or shows that no state is allowed, by whichever exact solver is done first."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -24,6 +24,8 @@ from hardplus._targets.target import Target
 
 # A child process takes about this long to start.
 _START_SECONDS = 0.5
+# So on a problem of up to this size, elimination is first tried here, for about so long.
+_SMALL, _QUICK_SECONDS = 5000, 0.1
 _VISITING = "trying every state"
 # Whole numbers beyond this have no float.
 _LARGEST_GAIN = 1 << 900
@@ -39,12 +41,17 @@ def search_exactly(
     `helpers` look for good states meanwhile, and prove nothing.
     """
     problem = incumbent.problem
-    if problem.seconds_to_visit < _START_SECONDS:
+    if problem.seconds_to_visit < _QUICK_SECONDS:
         by_visiting(problem, lambda state: incumbent.offer(state[None], _VISITING))
         return _VISITING
+    if problem.size <= _SMALL and problem.target._graph.model_term is None:
+        with suppress(LimitError):
+            seconds = min(_QUICK_SECONDS, budget.left / 10)
+            by_elimination(problem, seconds, lambda state: incumbent.offer(state[None], "elimination"))
+            return "elimination"
     solvers = list(_solvers(problem, budget.left))
     # Those that have found a state as good as any known.
-    leaders = set[str]()
+    leaders, names = set[str](), {each.name for each in solvers}
     with closing(race([*solvers, *helpers], budget, threads)) as events:
         for name, kind, value in events:
             if kind == "report":
@@ -53,9 +60,9 @@ def search_exactly(
                     leaders.clear()
                 if is_leading:
                     leaders.add(name)
-                if is_leading and not problem.has_objective:
-                    return name
-            elif kind == "finished" and any(name == each.name for each in solvers):
+                if incumbent.is_unbeatable:
+                    return name if name in names else f"{name}ing to a state that nothing can beat"
+            elif kind == "finished" and name in names:
                 if name in leaders or incumbent.best is None:
                     return name
                 incumbent.warnings.append(f"{name} claimed a proof that a known state refutes, and was ignored")

@@ -40,6 +40,10 @@ class Problem:
     def has_objective(self) -> bool:
         return bool(self.target._objective.parts)
 
+    @property
+    def has_constraints(self) -> bool:
+        return any(map(can_forbid, self.target._graph.terms))
+
     @cached_property
     def given(self) -> Clauses:
         """The fixed bits, as one clause each."""
@@ -70,6 +74,22 @@ class Problem:
         pieces = np.split(whole, np.cumsum([len(own) for own in numbers], dtype=np.int64))
         gains = [Part(part.term, piece.tolist()) for part, piece in zip(parts, pieces, strict=False)]
         return gains, Fraction(common, below)
+
+    @cached_property
+    def ideal(self) -> Fraction | None:
+        """The objective if each of its summands could be at its best at once."""
+        if self.has_objective and self.target._graph.model_term is not None:
+            return None
+        total = 0
+        for term, numbers in self.gains:
+            whole = [int(each or 0) for each in numbers or ()]
+            if isinstance(term, Polynomial):
+                total += sum(
+                    max(each, 0) if width else each for each, width in zip(whole, term.cubes.widths, strict=True)
+                )
+            else:
+                total += max(whole)
+        return self.target._objective.sign * self.unit * total
 
     def gain_at(self, state: Bits) -> int:
         return int(replace(self.target._objective, parts=tuple(self.gains)).quotients(state[None]).above[0])
@@ -108,6 +128,11 @@ class Incumbent:
         self.problem, self._sign = problem, problem.target._objective.sign
         self.best: Answer | None = None
         self.warnings: list[str] = []
+
+    @property
+    def is_unbeatable(self) -> bool:
+        """Whether the best state is plainly an optimum, as any solution of a formula is."""
+        return self.best is not None and self.best.objective == self.problem.ideal
 
     def offer(self, states: Bits, route: str = "") -> bool:
         """Return whether one of the rows is allowed, and at least as good as all before."""

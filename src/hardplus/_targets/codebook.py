@@ -120,6 +120,27 @@ class Codebook:
                 is_valid &= indices >= 0
         return values, is_valid
 
+    def encode(self, columns: Sequence[NDArray[Any]], option: str) -> Bits:
+        """Undo `decode`, for a column of values or their text for each variable. "" stands for an invalid code."""
+        states = np.zeros((len(columns[0]), self.visible), dtype=np.uint8)
+        for variable, column in zip(self.variables, columns, strict=True):
+            texts, kinds = np.unique(column.astype(str), return_inverse=True)
+            codes = [
+                variable._codes([index_of(variable.name, variable.values, text, option)])[0]
+                if text or variable.size == 1 << len(variable.units)
+                else np.arange(len(variable.units)) >= (variable.encoding == "domain-wall")
+                for text in texts.tolist()
+            ]
+            states[:, list(variable.units)] = np.array(codes)[kinds]
+        return states
+
+    def are_valid(self, states: Bits) -> Mask:
+        """Return which rows have no invalid code."""
+        is_valid = np.ones(len(states), dtype=bool)
+        for variable, _ in self.forbidding():
+            is_valid &= variable._indices(states) >= 0
+        return is_valid
+
     def values_at(self, state: Bits | Sequence[int], *, by_name: bool = False) -> dict[Any, Any]:
         """Return each variable's value in one state, or None for an invalid code. JSON needs them by name."""
         values, _ = self.decode(np.array([state[: self.visible]], dtype=np.uint8))

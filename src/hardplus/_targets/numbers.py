@@ -52,9 +52,10 @@ def as_meant(number: object, name: str) -> Exact:
     return simple if abs(simple - exact) <= 2 * math.ulp(number) else Fraction(decimal)
 
 
-def as_plain(number: Fraction) -> int | float:
-    """Return a number as results give it: exactly if it is whole, and otherwise as the nearest float."""
-    return number.numerator if number.denominator == 1 else round(number) if abs(number) > 1e300 else float(number)
+def as_plain(above: int, below: int) -> int | float:
+    """Return a quotient as results give it: exactly if it is whole, and otherwise as the nearest float, if any."""
+    whole, rest = divmod(above, below)
+    return above / below if rest and whole.bit_length() < 1000 else whole
 
 
 def rounded(values: Iterable[Value | float]) -> tuple[Floats, float]:

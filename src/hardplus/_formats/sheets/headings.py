@@ -22,7 +22,7 @@ _SYNONYMS = {
 }
 _INDEX_COLUMNS = ("#", "id", "index", "row")
 _NOTE_COLUMNS = ("note", "remark", "comment")
-_MAX_TITLES = 100
+MAX_TITLES = 100
 
 
 def heading_key(label: str) -> str:
@@ -55,7 +55,7 @@ def split_top(rows: Iterator[Row]) -> tuple[list[Row], list[Row]]:
         if len(top) == 1 and not titles and _is_numbered_title(top[0]) and _is_plain_header(row):
             titles.append(top.pop())
         (top if top or _is_data(row, [*comments, *titles]) else titles).append(row)
-        if len(top) == 3 or len(titles) > _MAX_TITLES:
+        if len(top) == 3 or len(titles) > MAX_TITLES:
             break
     if top:
         return [*comments, *titles], top

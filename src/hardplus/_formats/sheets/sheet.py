@@ -27,6 +27,7 @@ from hardplus._formats.source import Source
 from hardplus._support.wording import counted, quoted
 
 _STRING_CODES = bytes.maketrans(b"01", bytes([ZERO, ONE]))
+_LONG_TEXT = 1 << 20
 _JOINED = "the strings of bits in each row were read as one state. If one of them is a count, head it 'count'"
 
 
@@ -43,6 +44,7 @@ class Sheet:
 
     def __init__(self, source: Source) -> None:
         self.warnings: list[str] = []
+        self._text = source.text
         self._header = header = self._read_top(source)
         self.first = self._top[0]
         self.header_line = (header or self.first).line
@@ -89,6 +91,8 @@ class Sheet:
         """Return the bits in these columns, shape (rows, bits), and each row's line and cell in the value column."""
         if not columns:
             raise InputError("there is no column of bits", line=self.header_line)
+        if (plain := self._read_at_once(columns, value_column)) is not None:
+            return plain
         codes, values, width, lows = bytearray(), [], 0, set()
         last = max(*columns, value_column or 0)
         for row in self._rows:
@@ -107,6 +111,27 @@ class Sheet:
             if value_column is not None:
                 values.append((row.line, cells[value_column]))
         return (np.frombuffer(codes, dtype=np.uint8) == ONE).view(np.uint8).reshape(-1, width), values
+
+    def _read_at_once(
+        self, columns: Sequence[int], value_column: int | None
+    ) -> tuple[Bits, list[tuple[int, str]]] | None:
+        """As `read`, and far sooner, for a long table as programs write it. Return None for any other."""
+        if len(self._text) < _LONG_TEXT or len(columns) < 2 or self._margin or self._is_spelled_out:
+            return None
+        lines = self._text.rstrip().split("\n")[self.first.line - 1 :]
+        if any(mark in line for line in lines for mark in '#"'):
+            return None
+        kinds = dict.fromkeys(columns, "i1") | {value_column: "O"}
+        row = np.dtype([("", kinds.get(column, "U1")) for column in range(len(self.labels))])
+        try:
+            table = np.loadtxt(lines, row, delimiter=self.first.separator.strip(" ") or None, ndmin=1)
+        except ValueError:
+            return None
+        cells = np.column_stack([table[f"f{column}"] for column in columns])
+        if len(table) != len(lines) or not (np.all(cells >> 1 == 0) or np.all(np.abs(cells) == 1)):
+            return None
+        values = [] if value_column is None else map(str.strip, table[f"f{value_column}"])
+        return (cells > 0).view(np.uint8), list(enumerate(values, start=self.first.line))
 
     def _cells(self, row: Row, last: int) -> list[str]:
         cells = [*row.cells[0], *row.cells[1:]] if self._is_spelled_out else row.cells
