@@ -244,7 +244,8 @@ def test_inner_product_is_known_by_its_terms_and_found_by_the_search():
     renamed = target_of(45, *(Ridge(pairs, np.where(np.arange(21) % 2, -np.inf, 0.0)),))
     assert hardplus.bound(renamed, margin=1, max_weight=1).lower_bound == 205
 
-    table = tabulate(hardplus.load_target("ip:6")).reshape((2,) * 12).transpose([0, 6, 1, 2, 7, 3, 9, 8, 4, 5, 10, 11])
+    table = tabulate(hardplus.load_target("ip:6")._graph).reshape((2,) * 12)
+    table = table.transpose([0, 6, 1, 2, 7, 3, 9, 8, 4, 5, 10, 11])
     formula = 4 * 8 * (62 / 63) / (6 * 0.01)
     assert (
         formula * 0.9 <= units(hardplus.Target.from_table(table), "spectral", margin=1, max_weight=0.01) <= formula + 1
