@@ -209,7 +209,16 @@ def _draw(
     method = method if posed.model.visible and job.tolerance is None else "exact"
     error_bound = job.exact_error(0.0, "draws")
     with naming_a_tolerance(posed, job, "draws"):
-        if method not in _CHAIN_METHODS and exact_draws(posed, job, count, seed, take_free, optional=method == "auto"):
+        is_optional = method == "auto"
+        if method not in _CHAIN_METHODS and (
+            chosen := exact_draws(posed, job, count, seed, take_free, optional=is_optional)
+        ):
+            if chosen.error_bound:
+                return {
+                    "method": "pruned",
+                    "exact": False,
+                    "error_bound": max(chosen.error_bound, error_bound or 0),
+                }, None
             return {"method": "exact", "exact": True, "error_bound": error_bound}, None
     # Imported late, since it starts numba.
     from hardplus._sampling.mcmc import ChainOptions, draw_from_chains

@@ -65,9 +65,8 @@ def sample_command(target: "str | hardplus.Target", count: int, output: str, as_
     summary: dict[str, object] = {"samples": f"{count:,}", "method": "exact, independent draws"}
     if not result.exact and result.error_bound is not None:
         distance = shortened(result.error_bound, upward=True)
-        summary["method"] = (
-            f"independent draws from the model's target, within {distance} of the model in total variation"
-        )
+        source = "a pruned sum" if result.method == "pruned" else "the model's target"
+        summary["method"] = f"independent draws from {source}, within {distance} of the model in total variation"
     elif not result.exact:
         summary |= {
             "method": f"{result.method}, approximate",

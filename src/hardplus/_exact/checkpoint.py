@@ -25,7 +25,7 @@ _MISMATCHES = {
     "query": "another query ({})",
     "given": "other given units",
 }
-_OTHER_ROUTES = "another method or device, or a version of hardplus that divides the work differently"
+_OTHER_ROUTES = "another method, device or tolerance, or a version of hardplus that divides the work differently"
 _ADVICE = "delete it, or name another file"
 
 

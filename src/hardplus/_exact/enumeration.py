@@ -9,12 +9,11 @@ import numpy as np
 
 from hardplus._core.arrays import Bits, Floats, Ints
 from hardplus._exact import cuda
-from hardplus._exact.layout import Layer, Moments, Shape, equal_units, factored_units
+from hardplus._exact.layout import MAX_BITS, Layer, Moments, Shape, equal_units, factored_units
 from hardplus._exact.logs import hardplus, normalised, sigmoid, softplus, summed
 from hardplus._exact.route import PartialSum, Requirements, Route
 from hardplus._exact.submodel import Submodel
 
-_MAX_BITS = 62
 # NumPy takes the jobs of up to this many terms, and takes any job in tasks of about 2^18 terms.
 _NUMPY_TERMS, _NUMPY_RANGE_BITS = 1 << 18, 18
 _MIN_NUMBA_BITS = 7
@@ -49,7 +48,7 @@ def enumeration_route(model: Submodel, needs: Requirements) -> Route:
     # The card's kernels know neither pairs nor hardplus.
     device = needs.device if needs.query != "pairs" and model.is_soft else "cpu"
     description = f"2^{model.visible} states of the visible layer x {model.hidden} units"
-    if model.visible <= _MAX_BITS:
+    if model.visible <= MAX_BITS:
         return _route(Layer.of(model), needs, device, description)
     terms = (model.hidden + _FINISHING_TERMS) * _QUERY_COSTS[needs.query]
     rate = _TERMS_A_SECOND["numba" if device == "cpu" else "cuda"]
@@ -59,11 +58,11 @@ def enumeration_route(model: Submodel, needs: Requirements) -> Route:
 
 def equal_units_route(model: Submodel, needs: Requirements) -> Route | None:
     """For a layer with equal units, as in a squared wave function: r copies have r + 1 states, not 2^r."""
-    if needs.query == "mode" or len(np.unique(model.visible_bias[0])) > min(_MAX_BITS, model.visible - 1):
+    if needs.query == "mode" or len(np.unique(model.visible_bias[0])) > min(MAX_BITS, model.visible - 1):
         return None
     groups = equal_units(model)
     radices, repeats = np.unique([len(group) + 1 for group in groups], return_counts=True)
-    if len(groups) == model.visible or repeats @ np.log2(radices) > _MAX_BITS:
+    if len(groups) == model.visible or repeats @ np.log2(radices) > MAX_BITS:
         return None
     states = " x ".join(f"{radix}^{repeat}" for radix, repeat in zip(radices, repeats, strict=True))
     description = f"{states} counts of equal units in the visible layer x {model.hidden} units"
@@ -126,33 +125,29 @@ def _numba_backend(layer: Layer, shape: Shape) -> Backend:
 class _Enumeration:
     def __init__(self, layer: Layer, build: Callable[[], Backend]) -> None:
         self._layer, self._backend = layer, build()
-        # Each visible unit's digit.
-        self._digits = np.repeat(np.arange(layer.digits), layer.copies)[np.argsort(layer.order)]
 
     def log_z(self, task: int) -> PartialSum:
         return PartialSum(self._backend.log_sum(task))
 
-    def marginals(self, task: int) -> PartialSum:
-        log, counts, hidden, _ = self._backend.moments(task)
-        return PartialSum(log, np.concatenate([(counts / self._layer.copies)[self._digits], hidden]))
+    def marginals(self, task: int, with_pairs: bool = False) -> PartialSum:
+        moments = self._backend.moments(task)
+        return PartialSum(moments.log, self._layer.by_unit(moments, with_pairs))
 
     def pairs(self, task: int) -> PartialSum:
-        (log, counts, hidden, pairs), copies = self._backend.moments(task), self._layer.copies
-        parts = (counts / copies)[self._digits], hidden, (pairs / copies[:, None])[self._digits].ravel()
-        return PartialSum(log, np.concatenate(parts))
+        return self.marginals(task, with_pairs=True)
 
     def mode(self, task: int) -> PartialSum:
         log, number = self._backend.mode(task)
-        return PartialSum(log, self._layer.counts(np.array([number]))[0, self._digits])
+        return PartialSum(log, self._layer.counts(np.array([number]))[0, self._layer.digit_of_unit])
 
     def draws(self, task: int, count: int, rng: np.random.Generator) -> Bits:
         _, numbers, shares = self._backend.shares(task)
         picked, places = np.unique(numbers[rng.choice(len(shares), count, p=shares)], return_inverse=True)
         counts = self._layer.counts(picked).astype(np.int16)[places]
-        states = counts.astype(np.uint8)[:, self._digits]
+        states = counts.astype(np.uint8)[:, self._layer.digit_of_unit]
         for digit in np.flatnonzero(self._layer.copies > 1):
             ones = np.arange(self._layer.copies[digit]) < counts[:, digit, None]
-            states[:, self._digits == digit] = rng.permuted(ones, axis=1)
+            states[:, self._layer.digit_of_unit == digit] = rng.permuted(ones, axis=1)
         return states
 
 

@@ -56,6 +56,14 @@ class Tables(NamedTuple):
     depth: float
 
 
+@allocating
+def aligned(size: int) -> Floats:
+    """Return room for floats that begins on a cache line, so that no vector lies across two."""
+    room = np.empty(size + 7)
+    start = -np.int64(room.ctypes.data) % 64 // 8
+    return room[start : start + size]
+
+
 def set_aside(product: Variable, power: Variable) -> None:
     """Move the exponents of positive floats into integers, and leave them between 1 and 2."""
     floats, integers = product.get(), power.get()
@@ -258,8 +266,8 @@ def weigh_blocks(
     row_tiles, units = tables.row_inputs.shape[1:3]
     rows, columns = row_tiles * ROWS, tables.column_priors.shape[1]
     shifts, terms = np.empty((2, row_tiles, units, ROWS)), np.empty((row_tiles, 3, ROWS))
-    tiles = np.empty((row_tiles, STRIP // COLUMNS, 3, ROWS, COLUMNS))
-    groups = np.empty((rows * STRIP // COLUMNS, 3, COLUMNS))
+    tiles = aligned(3 * rows * STRIP).reshape(row_tiles, -1, 3, ROWS, COLUMNS)
+    groups = aligned(3 * rows * STRIP).reshape(-1, 3, COLUMNS)
     strips = np.empty((len(bases) * -(-columns // STRIP), 3))
     ends = np.empty(len(strips), np.int64)
     row_inputs, direct_inputs, panels, stops = (

@@ -21,6 +21,8 @@ SATURATION = 40.0
 # ln 2 to 21 bits, so that its product with an exponent is exact, and the rest.
 _LN2 = 0.6931471824645996, -1.904654299957768e-09
 _MOST_COPIES = 1023
+# The bits of a state's number, and the last ones of them, which make a subcube of a pruned sum.
+MAX_BITS, FREE_BITS = 62, 13
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,17 @@ class Layer:
     @property
     def ln2(self) -> Floats:
         return np.asarray(split(np.array(_LN2[0]), self.grid) + np.array([0, _LN2[1]]))
+
+    @cached_property
+    def digit_of_unit(self) -> Ints:
+        return np.repeat(np.arange(self.digits), self.copies)[np.argsort(self.order)]
+
+    def by_unit(self, moments: "Moments", with_pairs: bool) -> Floats:
+        """Return the `values` of a partial sum."""
+        values = [(moments.counts / self.copies)[self.digit_of_unit], moments.hidden]
+        if with_pairs:
+            values.append((moments.pairs / self.copies[:, None])[self.digit_of_unit].ravel())
+        return np.concatenate(values)
 
     def states(self, digits: slice = slice(None)) -> int:
         return math.prod((self.copies[digits] + 1).tolist())
@@ -137,10 +150,11 @@ class Factoring(NamedTuple):
     segment_stops: Ints  # the factored units after which exponents are set aside
 
 
-def factored_units(layer: Layer, shape: Shape) -> Mask:
-    reach = np.ceil(np.abs(layer.span(shape.columns)).max(axis=0) + SATURATION)
+def factored_units(layer: Layer, shape: Shape, largest_l: float = SAFE_SWING - SATURATION - 1) -> Mask:
     # The kernels add floors to coarse parts, so whole numbers must be on the grid, and fine parts small.
-    factored: Mask = (reach <= SAFE_SWING - 1) & (layer.grid <= 2.0**-21 and layer.is_soft)
+    factored: Mask = (np.abs(layer.span(shape.columns)).max(axis=0) <= largest_l) & (
+        layer.grid <= 2.0**-21 and layer.is_soft
+    )
     return factored
 
 

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from hardplus._core.arrays import Floats, Ints, Mask
-from hardplus._exact.kernel import COLUMNS, ROWS, STRIP, Tables, fill_panels, heavy_states, weigh_blocks
+from hardplus._core.arrays import Floats, Ints
+from hardplus._exact.kernel import COLUMNS, ROWS, STRIP, Tables, aligned, fill_panels, heavy_states, weigh_blocks
 from hardplus._exact.layout import SATURATION, Layer, Moments, Shape, factoring
 from hardplus._exact.logs import normalised
-from hardplus._exact.moments_kernel import CHUNK, mean_pairs
+from hardplus._exact.moments_kernel import MomentSums
 
 # The states that are left out hold less than this share of their task: of its sum, and of its moments and draws.
 _LOST_FROM_SUM, _LOST_FROM_MOMENTS = 2.0**-53, 1e-12
@@ -27,9 +27,13 @@ class NumbaBackend:
         self._size = blocks * len(self._row_counts) * len(self._column_counts)
 
         rows, columns = _tiled(self._row_counts, ROWS), _tiled(self._column_counts, COLUMNS)
-        panels = np.empty((len(columns), self._factored, COLUMNS))
+        panels = aligned(len(columns) * self._factored * COLUMNS).reshape(len(columns), -1, COLUMNS)
         fill_panels(np.ascontiguousarray(self._weights[:, shape.columns, : self._factored]), columns, panels)
         by_unit = self._weights.swapaxes(1, 2)[:, None]
+        direct = aligned(2 * len(columns) * (layer.units - self._factored) * COLUMNS).reshape(
+            2, len(columns), -1, COLUMNS
+        )
+        np.matmul(by_unit[:, :, self._factored :, shape.columns], columns, out=direct)
         # The first pass leaves out the direct units' tails and fine parts, and the mantissa, and it rounds.
         fine = layer.copies @ np.abs(layer.weights[1]).sum(axis=1) + np.abs(layer.bias[1]).sum()
         self.rounding = float(fine + (layer.units + 8) * layer.grid)
@@ -39,7 +43,7 @@ class NumbaBackend:
             row_priors=row_priors,
             column_priors=column_priors,
             panels=panels,
-            direct_inputs=np.ascontiguousarray(by_unit[:, :, self._factored :, shape.columns] @ columns),
+            direct_inputs=direct,
             floors=floors,
             ceilings=ceilings,
             segment_stops=stops,
@@ -69,26 +73,13 @@ class NumbaBackend:
 
     def moments(self, task: int) -> Moments:
         log, (rows, columns), shares = self._heavy_states(task, -math.inf)
-        # The bias is the weight of a first digit that is always 1.
         blocks, own = self._block_counts(task), self._row_counts
-        row_counts = np.ones((len(blocks), len(own), 1 + self._shape.rows.stop))
-        row_counts[:, :, 1:][:, :, self._shape.blocks], row_counts[:, :, 1:][:, :, self._shape.rows] = (
-            blocks[:, None],
-            own,
-        )
-        sides = row_counts.reshape(-1, row_counts.shape[2]), self._column_counts
-        counts, chunks = mean_pairs(*self._chunks, *sides, rows, columns, shares)
-        pairs = np.empty((len(counts), self._layer.units))
-        pairs[:, self._units] = chunks.swapaxes(0, 1).reshape(len(counts), -1)[:, : self._layer.units]
-        return Moments(log, counts[1:], pairs[0], pairs[1:])
+        row_counts = np.hstack([np.repeat(blocks, len(own), axis=0), np.tile(own, (len(blocks), 1))])
+        return self._sums.of(log, row_counts, rows, columns, shares)
 
     @cached_property
-    def _chunks(self) -> tuple[Floats, Mask]:
-        weights = np.concatenate([self._layer.bias[:, None, self._units], self._weights], axis=1)
-        units = self._layer.units
-        chunks = np.pad(weights, [(0, 0), (0, 0), (0, -units % CHUNK)]).reshape(2, weights.shape[1], -1, CHUNK)
-        is_factored = np.minimum(np.arange(CHUNK, units + CHUNK, CHUNK), units) <= self._factored
-        return np.ascontiguousarray(chunks.transpose(2, 1, 0, 3)), is_factored
+    def _sums(self) -> MomentSums:
+        return MomentSums(self._layer, self._shape)
 
     def _padded(self, digits: slice, tile: int) -> tuple[Floats, Floats]:
         """Return the counts and the priors of all states of some digits, and of weightless ones that fill a tile."""

@@ -17,9 +17,11 @@ from hardplus._exact.branch_and_bound import branch_and_bound_route
 from hardplus._exact.conditioning import Conditioned
 from hardplus._exact.elimination import elimination_route
 from hardplus._exact.enumeration import enumeration_route, equal_units_route
+from hardplus._exact.layout import FREE_BITS
 from hardplus._exact.logs import hardplus, sigmoid, softplus, summed
 from hardplus._exact.ordering import MAX_WIDTH
 from hardplus._exact.pairs import by_conditioning
+from hardplus._exact.pruning import pruning_route
 from hardplus._exact.route import PartialSum, Query, Requirements, Route, answer_of, on_hidden_layer
 from hardplus._exact.submodel import Submodel, connected_components
 from hardplus._exact.symmetric import counts_route, levels_route
@@ -41,6 +43,7 @@ _FINDERS = (
     _Finder("symmetric", levels_route, True),
     _Finder("symmetric", counts_route, True),
     _Finder("eliminate", elimination_route, False),
+    _Finder("enumerate", pruning_route, True),
 )
 METHODS = ("auto", *dict.fromkeys(finder.method for finder in _FINDERS))
 
@@ -124,6 +127,11 @@ class Work(ABC):
         """An estimate of how far rounding may move log Z, or a state's log-weight."""
         return sum(component.rounding for component in self.components)
 
+    @property
+    def error_bound(self) -> float:
+        """What pruning may cost, as it is known beforehand."""
+        return sum(route.error_bound for route in self.routes)
+
     def check_reach(self, time_limit: float, cores: int, cards: int, card_speed: float, share_left: float = 1) -> None:
         """Refuse a job that is estimated to take over `time_limit` seconds, and say what it would take."""
         routes = self.routes
@@ -172,21 +180,25 @@ def plan(
     time_limit: float = math.inf,
     begun: Begun = (),
     seconds_to_beat: float = math.inf,
+    tolerance: float | None = None,
 ) -> Plan:
     """Plan a query, whatever it would cost. A method other than "auto" takes the model whole.
 
     No time is spent on looking for a route that would take over `seconds_to_beat`.
     """
-    components = _components(
-        Submodel.of(conditioned), Requirements(query, device, time_limit, seconds_to_beat), method, begun
-    )
-    return Plan(query, components, conditioned, partial(plan, conditioned, query, method, device, time_limit))
+    needs = Requirements(query, device, time_limit, seconds_to_beat, tolerance=tolerance)
+    again = partial(plan, conditioned, query, method, device, time_limit, tolerance=tolerance)
+    return Plan(query, _components(Submodel.of(conditioned), needs, method, begun), conditioned, again)
 
 
 def _components(whole: Submodel, needs: Requirements, method: str = "auto", begun: Begun = ()) -> list[Component]:
-    components = []
-    everything = np.arange(whole.visible), np.arange(whole.hidden)
-    for number, (visible, hidden) in enumerate(connected_components(whole) if method == "auto" else [everything]):
+    everything, components = (np.arange(whole.visible), np.arange(whole.hidden)), []
+    parts = list(connected_components(whole)) if method == "auto" else [everything]
+    if needs.tolerance is not None:
+        needs = replace(
+            needs, tolerance=needs.tolerance / max(1, sum(min(map(len, part)) > FREE_BITS for part in parts))
+        )
+    for number, (visible, hidden) in enumerate(parts):
         is_whole = (len(visible), len(hidden)) == (whole.visible, whole.hidden)
         model = whole if is_whole else whole.restricted(visible, hidden)
         if method == "auto" and not model.weights.nnz:

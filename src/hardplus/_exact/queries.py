@@ -50,11 +50,12 @@ class Job:
     def executor(self) -> AbstractContextManager[Executor]:
         return open_executor(self.threads, self.workers, self.scheduler)
 
-    def exact_error(self, log_z: float, query: Query) -> float | None:
-        """Return the `error_bound` of an exact answer, which it has only under a tolerance."""
-        if self.tolerance is not None and (error := exact_error(log_z, query)) > self.tolerance:
+    def exact_error(self, log_z: float, query: Query, least: float = 0.0) -> float | None:
+        """Return the `error_bound` of an answer that is exact but for `least`. It has one only under a tolerance."""
+        error = max(least, exact_error(log_z, query))
+        if self.tolerance is not None and error > self.tolerance:
             raise LimitError(f"rounding allows no --tolerance under {shortened(error, upward=True)} here")
-        return self.tolerance and exact_error(log_z, query)
+        return self.tolerance and error
 
 
 def exact_error(log_z: float, query: Query) -> float:
@@ -125,15 +126,15 @@ def score_by(log_z: LogZ, logs: Floats) -> Score:
 
 def exact_draws(
     conditioned: Conditioned, job: Job, count: int, seed: int, take: Callable[[Bits], None], *, optional: bool
-) -> bool:
-    """Hand draws of the free units to `take`, in blocks. If they are `optional` and out of reach, return False."""
+) -> Plan | None:
+    """Hand draws of the free units to `take`, in blocks. If they are `optional` and out of reach, return no plan."""
     try:
-        check_probabilities(chosen := plan(conditioned, "draws", device=job.device))
+        check_probabilities(chosen := plan(conditioned, "draws", device=job.device, tolerance=job.tolerance))
     except LimitError:
         if optional:
-            return False
+            return None
         raise
-    return carry_out_draws(chosen, job, count, seed, take, optional=optional)
+    return chosen if carry_out_draws(chosen, job, count, seed, take, optional=optional) else None
 
 
 def carry_out_draws(
@@ -159,7 +160,9 @@ def carry_out_draws(
 def _solve(conditioned: Conditioned, job: Job, query: Query, command: str) -> tuple[Plan, list[PartialSum]]:
     if job.method == "ais":
         raise InputError(f"ais estimates log Z, and gives no {command}: use an exact method, or hardplus sample")
-    chosen = plan(conditioned, query, job.method, job.device, job.time_limit or DEFAULT_SECONDS)
+    chosen = plan(
+        conditioned, query, job.method, job.device, job.time_limit or DEFAULT_SECONDS, tolerance=job.tolerance
+    )
     if query in ("marginals", "pairs"):
         check_probabilities(chosen)
     return carry_out(chosen, job, command)
@@ -187,8 +190,10 @@ def _cards(chosen: Work, job: Job, executor: Executor) -> tuple[int, float]:
 def _log_z(chosen: Plan, answers: list[PartialSum], job: Job) -> LogZ:
     value = rounded_sum(_log_terms(chosen, answers))
     check_rounding(chosen, "log Z", value)
-    warnings, error_bound = chosen.conditioned.warnings, job.exact_error(value, chosen.query)
-    return LogZ(value, chosen.method, True, chosen.description, warnings=warnings, error_bound=error_bound)
+    is_exact, pruned = not chosen.error_bound, -math.fsum(math.log1p(-answer.gap) for answer in answers)
+    error_bound = job.exact_error(value, chosen.query, pruned and pruned + 2 * chosen.rounding + math.ulp(value))
+    warnings = chosen.conditioned.warnings
+    return LogZ(value, chosen.method, is_exact, chosen.description, warnings=warnings, error_bound=error_bound)
 
 
 def _log_terms(chosen: Plan, answers: list[PartialSum]) -> list[float]:

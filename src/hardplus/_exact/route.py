@@ -25,7 +25,8 @@ class PartialSum:
     log: Floats
     # The marginals among these states, visible and then hidden, and then any pairs by rows; or the best state.
     values: Floats = field(default_factory=lambda: np.zeros(0))
-    # For a mode: no state's log-weight exceeds the best one's by more than this.
+    # For a mode: no state's log-weight exceeds the best one's by more than this. For a pruned sum: the true weight
+    # differs from the one found by this share of the latter at most.
     gap: float = 0.0
 
 
@@ -39,7 +40,9 @@ def _merged(first: PartialSum, second: PartialSum, query: Query) -> PartialSum:
     ratio = math.exp(-abs(lead))
     log = np.array([heavy.log[0], heavy.log[1] + math.log1p(ratio)])
     with np.errstate(under="ignore"):
-        return PartialSum(log, (heavy.values + ratio * light.values) / (1 + ratio))
+        return PartialSum(
+            log, (heavy.values + ratio * light.values) / (1 + ratio), (heavy.gap + ratio * light.gap) / (1 + ratio)
+        )
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,8 @@ class Requirements:
     seconds_to_beat: float = math.inf
     # The layout of a checkpoint's route, which a route that has the choice must take again.
     layout: tuple[int, ...] | None = None
+    # The absolute error that a route may trade for time.
+    tolerance: float | None = None
 
 
 @dataclass(frozen=True)
@@ -138,6 +143,8 @@ class Route:
     on_gpu: bool = False
     # Whether tasks are long, and so take a `Crew` and run one after another.
     is_stepwise: bool = False
+    # Known beforehand: no log Z, probability or total variation is off by more than this, apart from rounding.
+    error_bound: float = 0.0
 
     @property
     def seconds(self) -> float:

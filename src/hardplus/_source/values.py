@@ -31,7 +31,7 @@ def with_variables(
     """Add them to marginals that took `spent` seconds."""
     wide = [variable for variable in codebook.coded.values() if len(variable.units) > 1]
     seconds, of_values = max(_LEAST_SECONDS, _MOST_TIMES * spent), {}
-    job = Job(threads=job.threads, device=job.device, time_limit=seconds, tolerance=job.tolerance)
+    job = Job(threads=job.threads, device=job.device, time_limit=seconds)
     deadline = time.monotonic() + seconds
     if _SECONDS_A_SUM * sum(variable.size for variable in wide) <= seconds:
         with suppress(LimitError):

@@ -110,10 +110,10 @@ class Vector:
     def __lshift__(self, other: int) -> "Vector":
         return self._apply("shl", other)
 
-    def __rshift__(self, other: int) -> "Vector":
+    def __rshift__(self, other: "Vector | int") -> "Vector":
         return self._apply("lshr", other)
 
-    def constant(self, number: float | list[int]) -> "Vector":
+    def constant(self, number: float) -> "Vector":
         return self._new(self.value.type(number))
 
     def compare(self, relation: str, other: "Vector | float") -> "Vector":
@@ -126,13 +126,17 @@ class Vector:
     def at_most(self, ceiling: float) -> "Vector":
         return self._new(self.builder.select(self.compare(">", ceiling).value, self._operand(ceiling), self.value))
 
+    def times_plus(self, factor: "Vector", addend: "Vector") -> "Vector":
+        """Multiply and add in one instruction, even where the product has another use."""
+        kind, name = self.value.type, f"llvm.fmuladd.v{self.count}{self.element.intrinsic_name}"
+        function = cgutils.get_or_insert_function(self.builder.module, ir.FunctionType(kind, [kind] * 3), name)
+        return self._new(self.builder.call(function, [self.value, factor.value, addend.value]))
+
     def larger(self, other: "Vector | float") -> "Vector":
         return self.compare(">", other).choose(self, other)
 
     def smaller(self, other: "Vector | float") -> "Vector":
-        """Of floats, or of signed integers."""
-        compare = self.builder.icmp_signed if isinstance(self.element, ir.IntType) else self.builder.fcmp_ordered
-        return self._new(compare("<", self.value, self._operand(other))).choose(self, other)
+        return self.compare("<", other).choose(self, other)
 
     def choose(self, if_true: "Vector", if_false: "Vector | float") -> "Vector":
         return self._new(self.builder.select(self.value, if_true.value, if_true._operand(if_false)))
@@ -140,6 +144,9 @@ class Vector:
     def mask(self) -> "Vector":
         """Return the lanes of a comparison as the bits of one integer, the first lane lowest."""
         return self._new(self.builder.zext(self.view(ir.IntType(self.count), None).value, I64))
+
+    def trailing_zeros(self) -> "Vector":
+        return self._new(self.builder.cttz(self.value, ir.IntType(1)(0)))
 
     def exp(self) -> "Vector":
         """Return e^x in float64 to a few ulps for x <= 700, and no less than e^-700."""
@@ -162,7 +169,8 @@ class Vector:
         return total
 
     def convert(self, instruction: str, element: Any) -> "Vector":
-        return self._new(getattr(self.builder, instruction)(self.value, ir.VectorType(element, self.count)))
+        kind = ir.VectorType(element, self.count) if self.count else element
+        return self._new(getattr(self.builder, instruction)(self.value, kind))
 
     def view(self, element: Any, count: int | None) -> "Vector":
         """Return the same bits as `count` lanes of another type, or as one scalar."""
