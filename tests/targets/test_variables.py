@@ -280,7 +280,12 @@ def test_a_bad_table_of_values_names_its_line(write, text, cause):
 
 @pytest.mark.parametrize(
     ("text", "doubt"),
-    [("a,b\n0,1\n1,0\n2,1\n", "only since line 4 has 2"), ("a,n\n0,7\n1,3\n", "'count'"), ("c\nRed\nred\n", "case")],
+    [
+        ("a,b\n0,1\n1,0\n2,1\n", "only because line 4 has '2'"),
+        ("a\nyes\nyse\nno\n", "line 3 has 'yse'"),
+        ("a,n\n0,7\n1,3\n", "'count'"),
+        ("c\nRed\nred\n", "case"),
+    ],
 )
 def test_a_doubtful_column_draws_a_warning(write, text, doubt):
     assert doubt in " ".join(load_target(write(text, "a.csv")).warnings)
@@ -329,6 +334,8 @@ def test_a_counterexample_is_in_the_user_s_variables(cli):
 def test_a_word_may_hold_another_separator_and_a_number_an_exponent(write):
     target = load_target(write("c,n\nx;y,3.000e+00\nz,2\nz,2.0\n", "a.csv"))
     assert [list(each.values) for each in target.variables] == [["x;y", "z"], [2, 3]]
+    [colour] = load_target(write("colour\nred\ndark red\nblue\n", "b.csv")).variables
+    assert colour.values == ("blue", "dark red", "red")
 
 
 def test_a_variable_named_as_a_multiplier_s_integer_is_that_integer():
@@ -366,3 +373,8 @@ def test_conditions_on_a_huge_range_need_no_table(text):
         index = values.index(x)
         state = [index >> place & 1 for place in range(target.visible - 1)] + [b]
         assert target.log_weight(state) == (2 * (x < 11) if eval(text, {"x": x, "b": b}) else -math.inf)
+
+
+def test_a_declaration_may_follow_its_use_and_stand_beside_conditions():
+    target = Target.from_expression("x / (2 in (1, 2)); x > 1 and x in [3, 1, 2] and x not in range(3, 9)")
+    assert_means(target, {"x": range(1, 4)}, lambda case: 2 if case["x"] == 2 else None)

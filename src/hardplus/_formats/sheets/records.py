@@ -11,7 +11,7 @@ import numpy as np
 
 from hardplus._core.arrays import Bits, Ints
 from hardplus._core.errors import InputError
-from hardplus._formats.sheets.cells import NO_BIT, ONE, Row, bit_code, is_bit_string, is_value, split_row
+from hardplus._formats.sheets.cells import NO_BIT, ONE, ZERO, Row, bit_code, is_bit_string, is_value, split_row
 from hardplus._formats.sheets.headings import VALUE_COLUMNS, heading_key, is_index, is_note, split_rows
 from hardplus._formats.source import Source
 from hardplus._support.wording import counted, quoted
@@ -59,7 +59,7 @@ def read_records(source: Source) -> Records | None:
     values = [_column_values(labels[place], columns[place], lines, warnings) for place in places]
     domains = list(map(_domain, values))
     *others, last = domains
-    if not valued and others and set(map(tuple, others)) == {(0, 1)} and isinstance(last[0], int) and last[0] > 0:
+    if not valued and others and all(each == range(2) for each in others) and isinstance(last[0], int) and last[0] > 0:
         warnings.append(f"{labels[places[-1]]} was read as a variable. If it counts the rows, head it 'count'")
     known = [{value: domain.index(value) for value in set(own)} for own, domain in zip(values, domains, strict=True)]
     indices = np.column_stack([[index[value] for value in own] for own, index in zip(values, known, strict=True)])
@@ -76,13 +76,17 @@ def _header_and_rows(source: Source) -> tuple[int, Row, list[Row]] | None:
     if len(rows) < 2:
         return None
     [((separator, width), _)] = Counter((row.separator, len(row.cells)) for row in rows[1:]).most_common(1)
+    texts = dict(source.lines())
+    if (separator, width) == (" ", 1):
+        # In a single column, a space is part of a word.
+        separator, rows = ",", [split_row(row.line, texts[row.line], only=",") for row in rows]
     wide = [place for place, row in enumerate(rows) if row.separator == separator and len(row.cells) >= width]
     # A title may have as many commas as the header, which then shows by a heading such as "count".
     sure = [place for place in wide[:2] if any(heading_key(cell) in VALUE_COLUMNS for cell in rows[place].cells)]
     if not _may_be_header(rows[first := (sure or wide)[0]]):
         return None
     # Files that were joined repeat their header. A word may hold what would separate cells in another file.
-    below, texts = [row for row in rows[first + 1 :] if row.cells != rows[first].cells], dict(source.lines())
+    below = [row for row in rows[first + 1 :] if row.cells != rows[first].cells]
     below = [
         row if row.separator == separator else split_row(row.line, texts[row.line], only=separator) for row in below
     ]
@@ -121,13 +125,11 @@ def _column_values(label: str, cells: list[str], lines: list[int], warnings: lis
     codes = {cell: bit_code(cell) for cell in distinct}
     if NO_BIT not in codes.values() and len(set(codes.values()) - {ONE}) < 2:
         return [int(codes[cell] == ONE) for cell in cells]
+    if len(odd_rows := [row for row, cell in enumerate(cells) if codes[cell] not in (ZERO, ONE)]) == 1 < len(cells):
+        [row] = odd_rows
+        warnings.append(f"{label} is taken to be no bit only because line {lines[row]} has {quoted(cells[row])}")
     wholes = {cell: whole for cell in distinct if (whole := _whole(cell)) is not None}
     if len(wholes) == len(distinct):
-        if len(odd_rows := [row for row, cell in enumerate(cells) if wholes[cell] not in (0, 1)]) == 1:
-            [row] = odd_rows
-            warnings.append(
-                f"{label} was read as an integer and not a bit, only since line {lines[row]} has {cells[row]}"
-            )
         return [wholes[cell] for cell in cells]
     is_word = {cell: not is_value(cell) or cell.isalpha() for cell in distinct}
     if 2 * sum(map(is_word.__getitem__, cells)) <= len(cells):

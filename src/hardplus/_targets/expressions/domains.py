@@ -119,6 +119,8 @@ class Scout(Domains):
         return [number(2) if part.is_word else part for part in parts]
 
     def membership(self, left: Node, members: Members, mark: Token) -> Node:
+        if left.is_constant:
+            return super().membership(left, members, mark)
         self._found[node := operation("in", [left])] = mark, members
         return node
 
