@@ -162,7 +162,7 @@ class Target(Displayed):
             forbidding = []
         for variable, term in forbidding:
             for _ in range(term.factors):
-                labels.append(Label(f"{variable.name} has a valid code", rank=-1))
+                labels.append(Label(f"the code of {variable.name}", rank=-1))
         graph = replace(graph, terms=(*graph.terms, *(term for _, term in forbidding)))
         return cls(graph, description, codebook, objective, labels, len(forbidding), **rest)
 
