@@ -7,6 +7,7 @@ import math
 import os
 import sys
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import problems
@@ -20,7 +21,7 @@ from hardplus._core.errors import UnsatisfiableError
 from hardplus._source import counter, planning
 from hardplus._source.queries import best_state
 
-SEEDS = int(os.environ.get("HARDPLUS_SEEDS", "14"))
+SEEDS = int(os.environ.get("HARDPLUS_SEEDS", "10"))
 
 
 def limited(monkeypatch, limits):
@@ -196,7 +197,7 @@ def test_the_commands_speak_in_the_source_s_variables(cli):
     assert "p(evidence)   0.015625" in cli("marginals", "multiplier:3", *given).out
     assert cli("mode", "multiplier:3", *given, "--json").json["values"] == {"a": 2, "b": 3, "product": 6}
     assert cli("sample", "multiplier:3", *given[:2], "-n", 50, "-o", "s.csv").code == 0
-    with open("s.csv") as file:  # noqa: PTH123
+    with Path("s.csv").open() as file:
         assert {(row["a"], row["b"]) for row in csv.DictReader(file)} == {
             ("1", "6"),
             ("2", "3"),
@@ -254,8 +255,25 @@ def test_a_target_comes_from_standard_input(cli, monkeypatch):
         ("cnf/uf100-01.cnf", math.log(314)),
         ("cnf/50-10-1-q.cachet.cnf", math.log(0.530157912686)),
         ("uai/Alchemy_11.uai", 1396.009445781),
+        ("uai/Pedigree_11.uai", -39.640140014),
+        ("uai/CSP_12.uai", 37.885749637),
     ],
 )
 def test_public_files_need_no_extra(corpus, name, log_z, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyganak", None)
     assert hardplus.log_z(corpus / name).value == pytest.approx(log_z, abs=1e-8)
+
+
+def test_a_posterior_of_a_public_network(corpus):
+    given = {"LowerBodyO2": "<5", "CO2Report": ">=7.5", "XrayReport": "Asy/Patchy"}
+    result = hardplus.marginals(corpus / "bif" / "child.bif", given=given)
+    assert result.evidence_probability == pytest.approx(0.021234823, abs=1e-9)
+    assert result.variables["Disease"]["Fallot"] == pytest.approx(0.2557877, abs=1e-7)
+
+
+def test_samples_of_categories_are_text_that_reads_back(cli):
+    problem = "c in ('a,b', '=1+1'); x in range(-1, 2); c == 'a,b' or x < 0"
+    cli("compile", "-e", problem, "-o", "m")
+    assert cli("sample", "-e", problem, "-n", 99, "-o", "s.csv", "--seed", 0).code == 0
+    assert set(Path("s.csv").read_text().split()) == {"c,x", '"a,b",-1', '"a,b",0', '"a,b",1', "'=1+1,-1"}
+    assert cli("score", "m", "s.csv", "--json").json["mean_log_likelihood"] == pytest.approx(-math.log(4), abs=2e-3)

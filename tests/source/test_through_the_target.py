@@ -3,6 +3,7 @@
 import math
 import os
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import oracle
@@ -21,7 +22,12 @@ from hardplus._source import evidence, tolerance
 SEEDS = int(os.environ.get("HARDPLUS_SEEDS", "16"))
 
 
-def compiled_cases(sizes=(1e-3, 1e-3, 1e-6, 0.1)):
+@cache
+def compiled_cases():
+    return list(_compiled_cases())
+
+
+def _compiled_cases():
     """Yield a model, some given bits, and the log-weight of every state under it and under its target."""
     for seed in range(SEEDS):
         (target, truth), rng = sources.bit_problem(seed), np.random.default_rng(seed)
@@ -34,7 +40,10 @@ def compiled_cases(sizes=(1e-3, 1e-3, 1e-6, 0.1)):
                 [target, Target.from_polynomial(dict(enumerate(slopes.tolist(), start=1)), target.visible)]
             )
             truth = {state: log + slopes @ state for state, log in truth.items()}
-        model, states = construct(target, eps=rng.choice(sizes)).model, np.array(oracle.states(target.visible))
+        model, states = (
+            construct(target, eps=rng.choice([1e-3, 1e-3, 1e-6, 0.1])).model,
+            np.array(oracle.states(target.visible)),
+        )
         bits = {n: int(rng.integers(2)) for n in range(target.visible) if rng.random() < 0.4}
         given, agrees = (
             {f"x{n + 1}": bit for n, bit in bits.items()},
@@ -159,6 +168,12 @@ def test_a_refusal_names_a_tolerance_that_works(hard, cli):
     assert 0.9 * float(named) < result["error_bound"] <= float(named) < 0.003
     assert "proved to be within" in cli("logz", "m", "--tolerance", named).out
     assert "total variation" in cli("sample", "m", "--tolerance", 0.01, "-n", 2, "-o", "s.npy").out
+
+
+def test_evidence_needs_no_warning_where_the_target_answers(hard):
+    likely = {"x1": int(hardplus.mode(hard[0].target).state[0])}
+    result = hardplus.sample(hard[0], 5, given=likely, tolerance=0.01)
+    assert (result.method, result.warnings, result.values["x1"]) == ("target", (), [likely["x1"]] * 5)
 
 
 def test_a_stored_claim_is_not_believed(hard):

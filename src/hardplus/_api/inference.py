@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hardplus._api.arguments import Encodings, Evidence, TargetLike, name_of
-from hardplus._api.jobs import Subject, as_job, as_subject, naming_the_cause
+from hardplus._api.jobs import as_job, as_subject, naming_the_cause
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
-from hardplus._exact.conditioning import check_rows
+from hardplus._exact.conditioning import Conditioned, check_rows
 from hardplus._exact.queries import Job, exact_log_z, exact_marginals, exact_mode, exact_score, score_by
 from hardplus._exact.results import LogZ, Marginals, Mode, Score
 from hardplus._formats.data import read_data
@@ -85,9 +85,9 @@ def log_z(
         0.4
     """
     job = as_job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress, tolerance)
-    subject, seed = (
-        as_subject(model, given, format=format, beta=beta, pla_output=pla_output, evidence=evidence, encoding=encoding),
-        as_seed(seed),
+    seed = as_seed(seed)
+    subject = as_subject(
+        model, given, format=format, beta=beta, pla_output=pla_output, evidence=evidence, encoding=encoding
     )
     posed, start = subject.posed, time.monotonic()
     if isinstance(posed, Posed):
@@ -99,11 +99,11 @@ def log_z(
 
         result = estimate_log_z(posed, job, seed)
     elif way := shortcut(posed, job, "log_z"):
-        result = way.log_z
+        posed, result = way.posed, way.log_z
     else:
         with naming_a_tolerance(posed, job, "log_z"):
             result = exact_log_z(posed, job)
-    return _weighed(result, subject, job, start)
+    return _weighed(result, posed, job, start)
 
 
 def marginals(
@@ -151,7 +151,7 @@ def marginals(
         with naming_the_cause(subject, model):
             result = target_marginals(posed, job)
     elif not pairs and (way := shortcut(posed, job, "marginals")):
-        result = way.marginals()
+        posed, result = way.posed, way.marginals()
     else:
         with nullcontext() if pairs else naming_a_tolerance(posed, job, "marginals"):
             result = exact_marginals(posed, job, pairs)
@@ -161,7 +161,7 @@ def marginals(
         result = replace(
             result, variables={label: {off: 1 - ones[n], on: ones[n]} for label, n in reading.units.items()}
         )
-    return replace(result, log_z=_weighed(result.log_z, subject, job, start))
+    return replace(result, log_z=_weighed(result.log_z, posed, job, start))
 
 
 def mode(
@@ -247,18 +247,16 @@ def score(
         -1.0746
     """
     job = as_job(method, threads, device, workers, scheduler, checkpoint, time_limit, progress, tolerance)
-    subject, seed = (
-        as_subject(
-            model,
-            given,
-            may_project=False,
-            format=format,
-            beta=beta,
-            pla_output=pla_output,
-            evidence=evidence,
-            encoding=encoding,
-        ),
-        as_seed(seed),
+    seed = as_seed(seed)
+    subject = as_subject(
+        model,
+        given,
+        may_project=False,
+        format=format,
+        beta=beta,
+        pla_output=pla_output,
+        evidence=evidence,
+        encoding=encoding,
     )
     posed = subject.posed
     names = posed.target.names if isinstance(posed, Posed) else posed.whole.names
@@ -286,9 +284,9 @@ def score(
     else:
         with naming_a_tolerance(posed, job, "log_z"):
             result = exact_score(posed, states, job)
-    return replace(result, log_z=_weighed(result.log_z, subject, job, start, states))
+    return replace(result, log_z=_weighed(result.log_z, posed, job, start, states))
 
 
-def _weighed(log_z: LogZ, subject: Subject, job: Job, start: float, states: Bits | None = None) -> LogZ:
-    log_probability, warnings = weigh_evidence(subject.posed, job, time.monotonic() - start, log_z, states)
+def _weighed(log_z: LogZ, posed: Conditioned | Posed, job: Job, start: float, states: Bits | None = None) -> LogZ:
+    log_probability, warnings = weigh_evidence(posed, job, time.monotonic() - start, log_z, states)
     return replace(log_z, warnings=log_z.warnings + warnings, log_evidence_probability=log_probability)

@@ -26,7 +26,7 @@ from hardplus._formats.source import PathLike
 from hardplus._model import RBM
 from hardplus._source.evidence import weigh_evidence
 from hardplus._source.queries import Posed, target_draws
-from hardplus._source.tolerance import naming_a_tolerance, shortcut
+from hardplus._source.tolerance import naming_a_tolerance, posed_by, shortcut
 from hardplus._support.arguments import Seed, as_seed, as_states, check_choice, whole_number
 from hardplus._support.assignments import Given
 from hardplus._support.budget import Progress
@@ -176,7 +176,9 @@ def sample(
             done += len(rows)
 
         fields, log_z = _draw(posed, job, take, method, count, seed, chains, burn_in, thin)
-    log_probability, doubts = weigh_evidence(posed, job, time.monotonic() - start, log_z)
+    # Draws from a model's target cannot part from it.
+    drawn_from = (fields["method"] == "target" and isinstance(posed, Conditioned) and posed_by(posed)) or posed
+    log_probability, doubts = weigh_evidence(drawn_from, job, time.monotonic() - start, log_z)
     fields["warnings"] = (
         (log_z or posed).warnings + fields.get("warnings", ()) + doubts + (writer.warnings if writer else ())
     )

@@ -66,7 +66,8 @@ def counter_route(problem: Problem, formula: Formula, query: Query, seconds: flo
         raise UnsatisfiableError
     # The child's start is no part of a count, and one with a value fixed is about half as long.
     counts = 0 if query == "log_z" else sum(size - 1 for size in shown.sizes) / 2
-    estimate = 1e-3 + counts * max(0.0, time.monotonic() - start - _STARTING_SECONDS)
+    spent = min(time.monotonic() - start, seconds)
+    estimate = max(spent, counts * (spent - _STARTING_SECONDS))
     description = f"{len(shown.nodes):,} variables, by the model counter Ganak"
     return Route("count", description, math.log10(estimate), partial(_Counted, counting, log, seconds))
 
