@@ -15,7 +15,7 @@ from hardplus._core.errors import InputError, UnsatisfiableError
 from hardplus._formats.libraries.codec import Reading
 from hardplus._formats.source import PathLike
 from hardplus._model import RBM
-from hardplus._prover.verifying import Verification, decide
+from hardplus._prover.verifying import ALWAYS_VISITED, Verification, decide
 from hardplus._prover.witness import find_witness
 from hardplus._support.arguments import as_claim, whole_number
 from hardplus._support.budget import Progress
@@ -129,6 +129,12 @@ class Question:
         # The checker's products are small, and on a busy machine BLAS threads make them many times slower.
         with threadpool_limits(1):
             verdict = decide(self.statement, lambda: self.witness, progress)
+        is_unvisited = self.statement.model.visible > ALWAYS_VISITED
+        if verdict.verdict == "unknown" and self.statement.claim.kind == "eps" and is_unvisited:
+            # Imported late, since it starts numba.
+            from hardplus._source.leaking import refute_by_weighing
+
+            verdict = refute_by_weighing(self.statement, self.target, self.witness) or verdict
         claim, warnings = self.statement.claim, self.warnings + self.doubts * (verdict.verdict != "proved")
         state = verdict.counterexample
         values = None if state is None else self.target._codebook.values_at(state)

@@ -26,7 +26,7 @@ from hardplus._support.budget import Progress
 from hardplus._support.display import Displayed
 
 # Every state is visited up to so many variables, and beyond them up to so many states times units.
-_ALWAYS_VISITED, _MAX_VISITED_TERMS = 24, 1 << 32
+ALWAYS_VISITED, _MAX_VISITED_TERMS = 24, 1 << 32
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def by_visiting(statement: Statement, progress: Progress | None = None) -> Verdi
 
 
 def _can_visit(model: Network) -> bool:
-    return model.visible <= _ALWAYS_VISITED or (model.hidden + 32) << min(model.visible, 64) <= _MAX_VISITED_TERMS
+    return model.visible <= ALWAYS_VISITED or (model.hidden + 32) << min(model.visible, 64) <= _MAX_VISITED_TERMS
 
 
 def by_structure(statement: Statement, witness: Bits | None = None) -> Verdict:
@@ -161,7 +161,7 @@ def _uncertified_proofs(statement: Statement) -> Iterator[Proof]:
     if (term := target.model_term) is not None:
         if term.by_sign == (statement.claim.kind == "margin"):
             yield from (sign_comparisons if term.by_sign else comparisons)(model, as_rbm(term.model))
-    elif _is_symmetric(target) and model.visible > _ALWAYS_VISITED and (proof := by_levels(model)):
+    elif _is_symmetric(target) and model.visible > ALWAYS_VISITED and (proof := by_levels(model)):
         yield proof
 
 

@@ -27,7 +27,9 @@ def for_model(target: Target, names: tuple[str, ...], codebook: Codebook | None)
         free = (each for each in target._codebook.with_own_bits if stated_for(each.name, recipe.stated) == "auto")
         target = encoded(target, {each.name: _encoding_among(known, each) or "auto" for each in free})
     _check_codes(target._codebook, names)
-    numbers, warnings = matched(names, target.names)
+    # A UAI file's bits share some names with a model that has none.
+    is_unnamed = target._codebook.with_own_bits and names == default_names(target.visible)
+    numbers, warnings = (None, ()) if is_unnamed else matched(names, target.names)
     if numbers is None and names != target.names and target._codebook.with_own_bits:
         warnings += (f"the model's visible units have no names, so they were taken to be {listed(target.names)}",)
     if numbers is not None:
