@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import lzma
-from dataclasses import replace
 
 import numpy as np
 import oracle
@@ -178,7 +177,8 @@ ROWS = [[1, 0, 0], [1, 1, 0]]
     ],
 )
 def test_the_same_data_however_it_is_saved(write, text):
-    assert replace(hardplus.score(MODEL, write(text)), warnings=()) == hardplus.score(MODEL, ROWS)
+    read, clean = hardplus.score(MODEL, write(text)), hardplus.score(MODEL, ROWS)
+    assert (read.rows, read.mean_log_likelihood) == (clean.rows, clean.mean_log_likelihood)
 
 
 @pytest.mark.parametrize("rows", [np.array(ROWS, bool), np.array(ROWS, np.float32), 2 * np.array(ROWS) - 1])

@@ -1,5 +1,7 @@
 """A device's reads, in the variables of the problem."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field

@@ -1,5 +1,7 @@
 """The best allowed state of a problem, in its own variables."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any

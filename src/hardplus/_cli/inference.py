@@ -84,7 +84,7 @@ def marginals_command(target: "str | hardplus.Target", as_json: bool, **options:
     \b
     Examples:
       hardplus marginals formula.safetensors --given x1=1
-      hardplus marginals asia.bif --given xray=yes
+      hardplus marginals multiplier:4 --given product=12
     """
     with progress_bar("Summing states") as progress:
         result = hardplus.marginals(target, progress=progress, **options)
