@@ -1,8 +1,12 @@
 """Timing and inputs that the benchmarks share."""
 
+import json
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +24,12 @@ def seconds(job: Callable[[], object]) -> float:
 def best_times(*jobs: Callable[[], object], rounds: int = ROUNDS) -> list[float]:
     """Take turns, so that a slow spell of the machine falls on all the jobs alike."""
     return np.min([[seconds(job) for job in jobs] for _ in range(rounds)], axis=0).tolist()
+
+
+def command(*arguments: object) -> dict[str, Any]:
+    """Run hardplus in a new process, as a user would, and return its JSON."""
+    line = [sys.executable, "-m", "hardplus", *map(str, arguments), "--json"]
+    return json.loads(subprocess.run(line, check=False, capture_output=True).stdout)
 
 
 def random_rbm(visible: int, hidden: int, scale: float) -> hardplus.RBM:

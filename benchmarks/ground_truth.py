@@ -2,14 +2,12 @@
 
 import math
 import os
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from common import best_times, constructed, seconds
+from common import best_times, command, constructed, seconds
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -41,10 +39,6 @@ def lattice_table() -> Table:
     return table
 
 
-def command(*arguments: object) -> None:
-    subprocess.run([sys.executable, "-m", "hardplus", *map(str, arguments)], check=True, capture_output=True)
-
-
 def ganak(target: hardplus.Target) -> None:
     import pyganak
 
@@ -68,21 +62,11 @@ def tolerance_table(corpus: Path) -> Table:
     return table
 
 
-def networks_table(corpus: Path) -> Table:
-    table = Table("Network", "Variables", "Command, s", "Route", box=box.MARKDOWN)
-    for path in sorted([*corpus.glob("bif/*.bif"), *corpus.glob("uai/*.uai")]):
-        result = hardplus.marginals(path)
-        elapsed = seconds(partial(command, "marginals", path))
-        table.add_row(path.stem, str(len(result.variables)), f"{elapsed:.1f}", result.log_z.route)
-    return table
-
-
 def main() -> None:
     console = Console(width=170, highlight=False)
     console.print(lattice_table())
     if "HARDPLUS_CORPUS" in os.environ:
-        console.print(tolerance_table(corpus := Path(os.environ["HARDPLUS_CORPUS"])))
-        console.print(networks_table(corpus))
+        console.print(tolerance_table(Path(os.environ["HARDPLUS_CORPUS"])))
 
 
 if __name__ == "__main__":

@@ -1,16 +1,10 @@
-"""Times `solve`: the annealer beside dwave-samplers', and the exact solvers on public files.
+"""Times the annealer beside dwave-samplers'. Run it on an idle machine: ./run benchmark solving"""
 
-Run it on an idle machine: ./run benchmark solving [--corpus], which needs HARDPLUS_CORPUS.
-"""
-
-import os
 import secrets
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -97,20 +91,5 @@ def compared(theirs: float, ours: float) -> list[str]:
     ]
 
 
-def corpus_table() -> None:
-    corpus = Path(os.environ["HARDPLUS_CORPUS"])
-    print("| File | Objective | Optimal | By | Seconds |\n|---|---|---|---|---|")
-    paths = (path for kind in ("wcnf", "opb", "lp", "qubo", "bif", "uai") for path in sorted(corpus.glob(f"{kind}/*")))
-    for path in (path for path in paths if path.suffix not in (".evid", ".MAR")):
-        start = time.perf_counter()
-        try:
-            result = hardplus.solve(path, seed=0)
-            cells = [result.objective, result.optimal, result.route]
-        except hardplus.InputError as error:
-            cells = [error.cause[:40], "", ""]
-        row = path.relative_to(corpus), *cells, f"{time.perf_counter() - start:.1f}"
-        print("|", " | ".join(map(str, row)), "|", flush=True)
-
-
 if __name__ == "__main__":
-    corpus_table() if "--corpus" in sys.argv else annealing_table()
+    annealing_table()
