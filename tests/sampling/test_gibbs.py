@@ -33,6 +33,7 @@ def masked():
 
 MODELS = {
     "mild": lambda: random_model(200, 130, 0.2),
+    "too large for the cache": lambda: random_model(330, 200, 0.1),
     "one word each": lambda: random_model(64, 64, 0.5),
     "tiny": lambda: random_model(1, 1),
     "no hidden units": lambda: random_model(70, 0),

@@ -11,11 +11,13 @@ from scipy import sparse
 
 from hardplus._core.arrays import Bits, Floats, Ints, read_only
 from hardplus._model import RBM
-from hardplus._sampling.block_kernel import WORD, Tables, run_chains
-from hardplus._sampling.paths import Streams, aligned
+from hardplus._sampling.block_kernel import WORD, Scratch, Tables, run_chains
+from hardplus._sampling.paths import BLOCK_CHAINS, Streams, aligned
 
 # Below this share of nonzero weights, scattered additions beat whole rows.
 _SPARSE_BELOW = 0.02
+# Rows that take more than this do not stay in the cache, so chains go through them in blocks.
+_CACHED_BYTES = 1 << 18
 # Covers the kernel's polynomial for 2^x, which is within 6e-5, and its few float32 products.
 _EXP_ERROR = 1e-4
 # Weights get 16 bits if the rounding errors of all of them, added in squares, stay under this many nats.
@@ -60,11 +62,17 @@ class BlockPath:
         return type(self), (self.model, self.fields, self.annealed)
 
     def advance(self, states: Bits, betas: Floats, steps: int, streams: Streams) -> Floats:
-        words, units, potentials = _packed(states, self.model.visible), self.tables.bounds[2], np.empty(betas.shape)
-        sums, scratch = aligned((units,), np.int32), np.empty(2 * words.shape[1] + units + 2, dtype=np.int64)
-        run_chains(self.tables, words, np.ascontiguousarray(betas), steps, (*streams,), sums, scratch, potentials)
+        tables, words, potentials = self.tables, _packed(states, self.model.visible), np.zeros(betas.shape)
+        block = max(1, min(len(states), BLOCK_CHAINS if tables.rows.nbytes > _CACHED_BYTES else 1))
+        scratch = Scratch(
+            sums=aligned((block, tables.bounds[2]), np.int32),
+            changes=np.empty((block, max(np.diff(tables.bounds)) + 4), dtype=np.int32),
+            potentials=np.empty(block, dtype=np.int64),
+            words=np.empty((2, words.shape[1]), dtype=np.int64),
+        )
+        run_chains(tables, words, np.ascontiguousarray(betas), steps, (*streams,), scratch, potentials)
         states[:] = _unpacked(words, self.model.visible, self.model.hidden)
-        return potentials
+        return potentials * tables.step
 
     def exact_potential(self, states: Bits, reported: Floats) -> Floats:
         model, bits = self.model, states.astype(np.float64)
@@ -132,6 +140,17 @@ def suits_short_rows(model: RBM) -> bool:
     return is_dense and model.max_weight / _SHORT_STEPS * math.sqrt(model.visible * model.hidden / 12) <= _SHORT_ERROR
 
 
+def _tiled(rows: NDArray[np.int32], is_short: bool) -> NDArray[np.int32]:
+    """Lay out padded weights, shape (visible, hidden), as `Tables.rows`."""
+    result = aligned((2, rows.size >> is_short), np.int32)
+    for half, matrix in zip(result, (rows, rows.T), strict=True):
+        tiles = matrix.reshape(len(matrix), matrix.shape[1] // WORD, WORD).transpose(1, 0, 2)
+        if is_short:
+            tiles = (tiles[..., WORD // 2 :] << 16) + tiles[..., : WORD // 2] + (1 << 15)
+        half[:] = tiles.ravel()
+    return result.ravel()
+
+
 def _build_tables(model: RBM, fields: Floats, step: float, *, annealed: bool) -> Tables:
     """Round the weights to integers, and bound how far that moves each input. Biases are `fields` at beta = 0."""
     visible = model.visible
@@ -148,11 +167,11 @@ def _build_tables(model: RBM, fields: Floats, step: float, *, annealed: bool) ->
     split, width = _padded(visible), _padded(model.hidden)
     is_dense = isinstance(weights, np.ndarray)
     is_short = model.max_weight / step < 32767
-    rows = aligned((2, split * width * is_dense), np.int16 if is_short else np.int32)
+    dense = weights if is_dense else np.zeros((0, 0))
+    rows = np.zeros((split, width) if is_dense else (0, 0), dtype=np.int32)
     graph = sparse.csr_array((split + width, split + width))
     if is_dense:
-        rows[0].reshape(split, width)[:visible, : model.hidden] = integers
-        rows[1].reshape(width, split)[: model.hidden, :visible] = integers.T
+        rows[:visible, : model.hidden] = integers
     else:
         edges = sparse.coo_array(weights)
         half = sparse.coo_array((edges.data, (edges.row, edges.col + split)), shape=graph.shape)
@@ -166,9 +185,10 @@ def _build_tables(model: RBM, fields: Floats, step: float, *, annealed: bool) ->
         floors=floors,
         shifts=_spaced(shifts, visible, np.int32),
         slack=slack,
-        dense=read_only(weights if isinstance(weights, np.ndarray) else np.zeros((0, 0))),
-        short_rows=rows.ravel() if is_short else np.zeros(0, dtype=np.int16),
-        long_rows=np.zeros(0, dtype=np.int32) if is_short else rows.ravel(),
+        dense=read_only(dense),
+        transposed=np.array(dense.T, order="C"),
+        rows=_tiled(rows, is_short),
+        is_short=is_short,
         starts=graph.indptr.astype(np.int64),
         neighbours=graph.indices.astype(np.int32),
         values=graph.data,

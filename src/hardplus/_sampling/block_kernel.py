@@ -8,11 +8,12 @@ The inputs are sums of integers, which never drift, so a step only adds the rows
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numpy.typing import NDArray
 
 from hardplus._core.arrays import Floats, Ints
@@ -21,6 +22,7 @@ from hardplus._support.simd import (
     I16,
     I32,
     I64,
+    ArrayView,
     Variable,
     Vector,
     compiled,
@@ -29,6 +31,7 @@ from hardplus._support.simd import (
     pair_of,
     philox,
     random_words,
+    vectorised,
     wrapped,
 )
 
@@ -45,7 +48,7 @@ class Tables(NamedTuple):
     """Units are numbered visible first, with each layer padded to whole words.
 
     At inverse temperature beta, a unit's input is fields + beta * (slopes + the weights of its active neighbours).
-    The weights are in `dense` and one kind of rows, or else in the four arrays of a sparse matrix over all units.
+    The weights are in `dense` and `rows`, or else in the four arrays of a sparse matrix over all units.
     """
 
     bounds: tuple[int, int, int]  # where each layer begins, and the second ends
@@ -57,13 +60,28 @@ class Tables(NamedTuple):
     shifts: NDArray[np.int32]  # slopes / step
     slack: NDArray[np.float32]  # the factor by which the fast path's odds can be off
     dense: Floats  # (visible, hidden)
-    short_rows: NDArray[np.int16]  # each visible unit's row, then each hidden unit's
-    long_rows: NDArray[np.int32]
+    transposed: Floats
+    # The rounded weights of the visible layer and then of the hidden one, in tiles: a word's worth of each unit's row.
+    rows: Sums
+    # Whether those have 16 bits. Number k of a tile's row then has weight 32 + k above, and 2^15 + weight k below.
+    is_short: bool
     starts: Ints
     neighbours: NDArray[np.int32]
     values: Floats
     rounded: NDArray[np.int32]
     annealed: bool  # whether the kernel tracks the potential
+
+
+class Scratch(NamedTuple):
+    """Chains move in blocks, and all but `words` has a row for each chain of a block."""
+
+    sums: Sums
+    # How many more units turned on than off; then those that turned on, and backward from the end those that did not.
+    changes: Sums
+    # Rounded, in units of `Tables.step`.
+    potentials: Ints
+    # A layer's new bits, and those in doubt.
+    words: Ints
 
 
 @generated
@@ -103,21 +121,44 @@ def _draw_fast(
     return pair_of(types.int64)(sums, floors, slack, types.float32, *[types.int64] * 4), generate
 
 
-@generated
-def _add_rows(_context: Any, sums: Any, at: Any, rows: Any, column: Any, starts: Any, ons: Any, offs: Any) -> Any:
-    """Add to 64 sums from `at` the rows that begin at starts[:ons], and subtract those that begin at starts[offs:]."""
+def _listed(changes: ArrayView, first: Vector, step: int) -> Iterator[Vector]:
+    """Emit a loop over a list that ends with -1. LLVM would unroll a counted loop, and run out of registers."""
+    builder, place = first.builder, Variable(first)
+    test, body, end = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    unit = builder.sext(changes[place.get()].value, I64)
+    builder.cbranch(builder.icmp_signed("<", unit, I64(0)), end, body)
+    builder.position_at_end(body)
+    yield Vector(builder, unit)
+    place.set(place.get() + step)
+    builder.branch(test)
+    builder.position_at_end(end)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        sums, at, rows, column, starts, ons, offs = wrapped(context, builder, signature, arguments)
-        end = context.make_array(signature.args[4])(context, builder, arguments[4]).nitems
-        tile = Variable(sums.load(at, WORD))
-        for first, stop, join in ((I64(0), ons.value, Vector.__add__), (offs.value, end, Vector.__sub__)):
-            with cgutils.for_range(builder, stop, start=first) as loop:
-                start = starts.load(Vector(builder, loop.index), 1).view(I64, None)
-                tile.set(join(tile.get(), rows.load(start + column, WORD).convert("sext", I32)))
-        sums.store(at, tile.get())
 
-    return types.void(sums, types.int64, rows, types.int64, starts, types.int64, types.int64), generate
+def _signed_sum(rows: ArrayView, origin: Vector, changes: ArrayView, count: int, shifts: Sequence[int]) -> list[Vector]:
+    """Emit the sum over the changed units of `count` numbers of each one's row, shifted right by each amount."""
+    totals = [Variable(rows.filled(0, count)) for _ in shifts]
+    for first, step, join in ((origin.constant(1), 1, Vector.__add__), (changes.size - 1, -1, Vector.__sub__)):
+        for unit in _listed(changes, first, step):
+            row = rows.load(origin + unit * count, count)
+            for total, shift in zip(totals, shifts, strict=True):
+                shifted = row.builder.ashr(row.value, row.constant(shift).value)
+                total.set(join(total.get(), Vector(row.builder, shifted)))
+    return [total.get() for total in totals]
+
+
+@vectorised()
+def _add_long_rows(sums: ArrayView, at: Vector, rows: ArrayView, origin: Vector, changes: ArrayView) -> None:
+    sums.add(at, *_signed_sum(rows, origin, changes, WORD, [0]))
+
+
+@vectorised()
+def _add_short_rows(sums: ArrayView, at: Vector, rows: ArrayView, origin: Vector, changes: ArrayView) -> None:
+    """Widening 16 bits to 32 is slow. So add up whole pairs, and their high halves, which leaves the low ones."""
+    pairs, highs = _signed_sum(rows, origin, changes, WORD // 2, [0, 16])
+    sums.add(at, pairs - (highs << 16) - (changes[0] << 15).repeat(WORD // 2))
+    sums.add(at + WORD // 2, highs)
 
 
 @inlined
@@ -130,7 +171,7 @@ def _draw_exactly(tables: Tables, state: Ints, unit: int, beta: float, key: int,
             bits = state[word]
             while bits:
                 source = word * WORD + _lowest_bit(bits)
-                total += tables.dense[unit, source - split] if other else tables.dense[source, unit - split]
+                total += tables.dense[unit, source - split] if other else tables.transposed[unit - split, source]
                 bits &= bits - 1
     for entry in range(tables.starts[unit], tables.starts[unit + 1]):
         source = tables.neighbours[entry]
@@ -143,15 +184,15 @@ def _draw_exactly(tables: Tables, state: Ints, unit: int, beta: float, key: int,
 
 
 @inlined
-def _update_sums(tables: Tables, layer: int, old: Ints, new: Ints, sums: Sums, starts: Ints, afresh: Any) -> None:
-    """Bring the other layer's sums from this layer's old bits to its new ones, or else build them from nothing."""
+def _note_changes(tables: Tables, layer: int, old: Ints, new: Ints, sums: Sums, changes: Sums, afresh: Any) -> None:
+    """Begin to bring the other layer's sums from this layer's old bits to its new ones, or else from nothing."""
     first, stop = tables.bounds[layer], tables.bounds[layer + 1]
-    at, width = tables.bounds[1 - layer], tables.bounds[2] - (stop - first)
     if afresh:
-        targets, shifts = sums[at : at + width], tables.shifts[at : at + width]
-        for unit in range(width):
+        at, end = tables.bounds[1 - layer], tables.bounds[2 - layer]
+        targets, shifts = sums[at:end], tables.shifts[at:end]
+        for unit in range(end - at):
             targets[unit] = shifts[unit]
-    ons, offs = 0, len(starts)
+    ons, offs = 1, len(changes)
     for word in range(first // WORD, stop // WORD):
         bits = new[word]
         changed = bits if afresh else bits ^ old[word]
@@ -161,17 +202,26 @@ def _update_sums(tables: Tables, layer: int, old: Ints, new: Ints, sums: Sums, s
             unit, on = word * WORD + bit, bits >> bit & 1
             if tables.dense.size:
                 # Written to both lists and kept in one, since a branch here would be a coin toss.
-                starts[ons] = starts[offs - 1] = (unit - first) * width
+                changes[np.uint64(ons)] = changes[np.uint64(offs - 1)] = unit - first
                 ons, offs = ons + on, offs - 1 + on
             else:
                 for entry in range(tables.starts[unit], tables.starts[unit + 1]):
                     sums[tables.neighbours[entry]] += (2 * on - 1) * tables.rounded[entry]
-    origin = layer * (stop - first) * width
+    changes[0], changes[ons], changes[offs - 1] = (ons - 1) - (len(changes) - offs), -1, -1
+
+
+@inlined
+def _add_changes(tables: Tables, layer: int, scratch: Scratch, chains: int) -> None:
+    """Finish that for a block of chains. They take each tile in turn, so that it is read from memory only once."""
+    height, at = tables.bounds[layer + 1] - tables.bounds[layer], tables.bounds[1 - layer]
+    width = tables.bounds[2] - height if tables.dense.size else 0
     for column in range(0, width, WORD):
-        if tables.short_rows.size:
-            _add_rows(sums, at + column, tables.short_rows, origin + column, starts, ons, offs)
-        elif tables.long_rows.size:
-            _add_rows(sums, at + column, tables.long_rows, origin + column, starts, ons, offs)
+        origin = (layer * width + column) * height
+        for chain in range(chains):
+            if tables.is_short:
+                _add_short_rows(scratch.sums[chain], at + column, tables.rows, origin // 2, scratch.changes[chain])
+            else:
+                _add_long_rows(scratch.sums[chain], at + column, tables.rows, origin, scratch.changes[chain])
 
 
 @inlined
@@ -185,10 +235,10 @@ def _sum_over(bits: int, values: Sums, word: int) -> int:
 
 @inlined
 def _step(
-    tables: Tables, layer: int, state: Ints, sums: Sums, scratch: Ints, beta: float, key: int, chain: int, clock: int
-) -> int:
-    """Draw one layer given the other. Return the change in the rounded potential, in units of `tables.step`."""
-    new, doubts, starts = scratch[: len(state)], scratch[len(state) : 2 * len(state)], scratch[2 * len(state) :]
+    tables: Tables, layer: int, state: Ints, scratch: Scratch, row: int, beta: float, key: int, chain: int, clock: int
+) -> None:
+    """Draw one layer given the other, for the chain that has this row of the scratch."""
+    new, doubts, sums = scratch.words[0], scratch.words[1], scratch.sums[row]
     first, stop = tables.bounds[layer] // WORD, tables.bounds[layer + 1] // WORD
     scale = np.float32(-beta * tables.step / math.log(2))
     for word in range(first, stop):
@@ -203,13 +253,12 @@ def _step(
         new[word] = bits
         active += _count_bits(bits)
         changes += _count_bits(bits ^ state[word])
-    if changes:
-        _update_sums(tables, layer, state, new, sums, starts, active < changes)
+    _note_changes(tables, layer, state, new, sums, scratch.changes[row], active < changes)
     for word in range(first, stop):
         if tables.annealed:
             rise += _sum_over(new[word] & ~state[word], sums, word) - _sum_over(state[word] & ~new[word], sums, word)
         state[word] = new[word]
-    return rise
+    scratch.potentials[row] += rise
 
 
 @compiled
@@ -219,24 +268,31 @@ def run_chains(
     betas: Floats,
     steps: int,
     streams: tuple[int, int, int],
-    sums: Sums,
-    scratch: Ints,
+    scratch: Scratch,
     potentials: Floats,
 ) -> None:
     """Draw the hidden and the visible layer in turn. The arguments are those of `Path.advance`, and its result."""
     key, first_chain, clock = streams
-    for chain in range(len(states)):
-        state = states[chain]
+    for first in range(0, len(states), len(scratch.sums)):
+        count = min(len(scratch.sums), len(states) - first)
         for layer in range(2):
-            _update_sums(tables, layer, state, state, sums, scratch[2 * len(state) :], np.bool_(True))
-        potential = 0
-        for word in range(len(state)):
-            potential += _sum_over(state[word], tables.shifts if word * WORD < tables.bounds[1] else sums, word)
+            for row in range(count):
+                state = states[first + row]
+                _note_changes(tables, layer, state, state, scratch.sums[row], scratch.changes[row], np.bool_(True))
+            _add_changes(tables, layer, scratch, count)
+        for row in range(count):
+            scratch.potentials[row] = 0
+            for word in range(states.shape[1]):
+                values = tables.shifts if word * WORD < tables.bounds[1] else scratch.sums[row]
+                scratch.potentials[row] += _sum_over(states[first + row, word], values, word)
         for segment in range(len(betas) - 1):
-            total, begin, end = 0.0, betas[segment, chain], betas[segment + 1, chain]
             for step in range(steps):
-                total += potential
-                beta, now = begin + (end - begin) * ((step + 1) / steps), clock + segment * steps + step
-                potential += _step(tables, 1 - step % 2, state, sums, scratch, beta, key, first_chain + chain, now)
-            potentials[1 + segment, chain] = total * tables.step
-        potentials[0, chain] = potential * tables.step
+                layer, now = 1 - step % 2, clock + segment * steps + step
+                for chain in range(first, first + count):
+                    potentials[1 + segment, chain] += scratch.potentials[chain - first]
+                    begin, end = betas[segment, chain], betas[segment + 1, chain]
+                    beta = begin + (end - begin) * ((step + 1) / steps)
+                    _step(tables, layer, states[chain], scratch, chain - first, beta, key, first_chain + chain, now)
+                _add_changes(tables, layer, scratch, count)
+        for row in range(count):
+            potentials[0, first + row] = scratch.potentials[row]

@@ -107,9 +107,9 @@ def _tiled(matrix: Any) -> Any:
 def _operands(tables: Tables, layer: int) -> tuple[Any, ...]:
     """Return what the kernel reads of the model when it draws this layer."""
     width = tables.bounds[layer + 1] - tables.bounds[layer]
-    rounded = tables.short_rows.reshape(2, width, -1)[layer]
+    exact, weights = tables.dense.T if layer else tables.dense, np.zeros((width, tables.bounds[2] - width))
+    weights[: exact.shape[0], : exact.shape[1]] = exact
+    rounded = np.rint(weights / tables.step).astype(np.int16)
     high = (rounded + 128) >> 8
     planes = np.stack([_tiled(rounded - (high << 8)), _tiled(high)], axis=1).astype(np.int8)
-    exact, weights = tables.dense.T if layer else tables.dense, np.zeros(rounded.shape)
-    weights[: exact.shape[0], : exact.shape[1]] = exact
     return planes, weights, tables.shifts, tables.floors, tables.slack, tables.fields, tables.slopes

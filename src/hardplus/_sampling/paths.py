@@ -11,6 +11,8 @@ from hardplus._core.arrays import Bits, Floats
 from hardplus._exact.executors import Executor
 
 _LONGEST_CALL = 0.2
+# A kernel may move up to so many chains together, if a call has them.
+BLOCK_CHAINS = 128
 
 
 class Streams(NamedTuple):
@@ -94,7 +96,8 @@ def advance_all(path: Path, states: Bits, betas: Floats, steps: int, streams: St
     """Move states in place, on this machine, each at its own fixed beta. Return their potentials."""
     potentials, ends = np.empty(len(states)), np.stack([betas, betas])
     # Short calls, since a kernel cannot be interrupted.
-    longest = 2 * max(1, int(_LONGEST_CALL / path.cost / path.min_group / 2))
+    together = max(path.min_group, min(len(states), BLOCK_CHAINS))
+    longest = 2 * max(1, int(_LONGEST_CALL / path.cost / together / 2))
 
     def run(done: int, group: slice) -> None:
         own = Streams(streams.key, streams.chain + group.start, streams.clock + done)
