@@ -15,6 +15,8 @@ _HOMES = {
     "_api.inference": ("log_z", "marginals", "mode", "score"),
     "_exact.results": ("LogZ", "Marginals", "Mode", "Score"),
     "_api.inspecting": ("Inspection", "inspect"),
+    "_api.learning": ("Training", "train"),
+    "_api.estimator": ("RBMEstimator",),
     "_api.reporting": (
         "Report",
         "plot_comparison",
@@ -55,11 +57,13 @@ __all__ = [
     "Marginals",
     "Mode",
     "PrecisionError",
+    "RBMEstimator",
     "Report",
     "Samples",
     "Score",
     "Solution",
     "Target",
+    "Training",
     "Verification",
     "bound",
     "compile",
@@ -83,6 +87,7 @@ __all__ = [
     "save",
     "score",
     "solve",
+    "train",
     "verify",
 ]
 
@@ -91,8 +96,10 @@ if TYPE_CHECKING:
     from hardplus._api.compiling import Compilation, compile
     from hardplus._api.converting import Conversion, convert, export
     from hardplus._api.decoding import BestRead, Decoding, decode
+    from hardplus._api.estimator import RBMEstimator
     from hardplus._api.inference import log_z, marginals, mode, score
     from hardplus._api.inspecting import Inspection, inspect
+    from hardplus._api.learning import Training, train
     from hardplus._api.reporting import (
         Report,
         plot_comparison,

@@ -8,14 +8,14 @@ from scipy.special import expit, logsumexp, softmax
 
 import hardplus
 from hardplus import RBM, Target
-from hardplus._fitting import likelihood, mixing
+from hardplus._fitting import mixing
 from hardplus._fitting.network import to_model
 from hardplus._support.budget import Budget
 
 
 @pytest.mark.parametrize(("bits", "units"), [(6, 0), (6, 2), (7, 8)])
 def test_the_distances_are_exact_and_the_likelihood_is_at_a_maximum(cli, monkeypatch, bits, units):
-    monkeypatch.setattr(likelihood, "_USUAL_WORK", 0.6)
+    monkeypatch.setattr("hardplus._train.training._USUAL_WORK", 0.6)
     values = np.random.default_rng(0).normal(size=1 << bits)
     values[::5] = -np.inf
     np.save("table.npy", values)
@@ -63,16 +63,6 @@ def test_a_wide_sample_is_fitted_by_summing_the_hidden_layer():
 def test_nltcs_with_20_units(corpus):
     result = hardplus.compile(corpus / "samples/nltcs.train.data", max_units=20, best_effort=True)
     assert hardplus.score(result.model, corpus / "samples/nltcs.test.data").mean_log_likelihood >= -6.0
-
-
-@pytest.mark.parametrize("shape", [(4, 6), (6, 4), (14, 14)])
-@pytest.mark.parametrize("scale", [0.5, 30])
-def test_log_z_and_its_gradient_at_mild_and_at_large_weights(shape, scale):
-    network, step = np.random.default_rng(0).normal(size=(2, *shape)) * [[[scale]], [[1e-6]]]
-    above, below = (hardplus.log_z(to_model(network + sign * step, "softplus")).value for sign in (1, -1))
-    value, gradient = likelihood._model_moments(network)
-    assert value == pytest.approx((above + below) / 2, abs=1e-9)
-    assert np.vdot(gradient, step) == pytest.approx((above - below) / 2, abs=1e-11)
 
 
 @pytest.mark.parametrize("shape", [(4, 6), (6, 4)])

@@ -18,7 +18,6 @@ from hardplus._bounds.table import all_bounds, strongest
 from hardplus._compiler.portfolio import METHODS, OBJECTIVES, Portfolio, default_budget
 from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
 from hardplus._core.network import Activation
-from hardplus._fitting.likelihood import likeliest
 from hardplus._fitting.problem import CompileOptions
 from hardplus._fitting.whole import refuse_slow_mixing
 from hardplus._formats.atomic import check_distinct, write_atomically
@@ -141,7 +140,7 @@ def compile(
             then ends the search, and the best model so far is returned.
         best_effort: if no model of `max_units` units is proved, return the one of maximum likelihood.
         seed: for the search. Without a time limit, the same seed gives the same model.
-        threads: the most threads to use. It never changes the result, and today one is enough for every step.
+        threads: the most threads to use. It never changes the result, and only a best effort uses more than one.
         format, beta, pla_output, evidence, encoding: how to read the target, as in `load_target`.
         output: a file for the model, which holds the very numbers that were checked.
         progress: under a time limit, called with the milliseconds gone and those in all.
@@ -188,7 +187,7 @@ def compile(
     with threadpool_limits(1), np.errstate(under="ignore"):
         try:
             announce = on_proved and (lambda new: on_proved(finished(new, is_proved=True)))
-            result = _search(loaded, options, budget, best_effort, announce)
+            result = _search(loaded, options, budget, best_effort, threads, announce)
         except UnsatisfiableError as error:
             raise InputError(error.cause, name) from error
         sweeps = relaxation_time(result.model) if optimize == "mixing" else None
@@ -213,7 +212,12 @@ def _check_combination(options: CompileOptions, best_effort: bool) -> None:
 
 
 def _search(
-    target: Target, options: CompileOptions, budget: Budget, best_effort: bool, on_proved: Callable[[RBM], None] | None
+    target: Target,
+    options: CompileOptions,
+    budget: Budget,
+    best_effort: bool,
+    threads: int | None,
+    on_proved: Callable[[RBM], None] | None,
 ) -> Compilation:
     witness = find_witness(options.target)
     max_weight = options.max_weight if math.isfinite(options.max_weight) else None
@@ -232,7 +236,10 @@ def _search(
         return Compilation(model, target, "proved", proof.error_bound, proof.margin, proof.conditional, bound.units)
     if not best_effort:
         raise portfolio.failure()
-    fitted, divergence, variation = likeliest(options, target._rows, budget if budget.is_timed else None)
+    # Most compilations never get here, and need not wait for this import.
+    from hardplus._train.best_effort import likeliest
+
+    fitted, divergence, variation = likeliest(options, target._rows, budget if budget.is_timed else None, threads)
     model = replace(fitted, names=target.names)
     return Compilation(model, target, "unproved", None, None, False, bound.units, None, divergence, variation)
 

@@ -20,6 +20,7 @@ from hardplus._cli.compiling import compile_command
 from hardplus._cli.converting import convert_command
 from hardplus._cli.inference import logz_command, marginals_command, mode_command, score_command
 from hardplus._cli.inspecting import inspect_command
+from hardplus._cli.learning import train_command
 from hardplus._cli.output import (
     BAD_INPUT,
     NOT_FOUND,
@@ -48,6 +49,7 @@ _COMMANDS = (
     sample_command,
     score_command,
     solve_command,
+    train_command,
     verify_command,
 )
 _INTERNAL_ERROR, _INTERRUPTED, _CLOSED_PIPE = 70, 130, 141

@@ -1,7 +1,6 @@
 """The commands that ask a model or a target about its distribution."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -17,7 +16,7 @@ from hardplus._cli.options import (
     together,
     tolerance_option,
 )
-from hardplus._cli.output import asked_fields, evidence_rows, print_result
+from hardplus._cli.output import asked_fields, estimated, evidence_rows, print_result
 from hardplus._cli.targets import TARGET_HELP, takes_model_or_target
 from hardplus._cli.terminal import progress_bar
 from hardplus._support.wording import shortened
@@ -161,7 +160,7 @@ def score_command(target: "str | hardplus.Target", data: str, as_json: bool, **o
     }
     if result.interval is not None:
         fields |= {"interval": result.interval, "log_z_interval": result.log_z_interval}
-    summary = {"mean log-likelihood": _estimated(result.mean_log_likelihood, result.interval, 12), "rows": result.rows}
+    summary = {"mean log-likelihood": estimated(result.mean_log_likelihood, result.interval, 12), "rows": result.rows}
     print_result(as_json, fields, summary | _log_z_rows(result.log_z))
 
 
@@ -176,7 +175,7 @@ def _log_z_rows(result: "hardplus.LogZ") -> dict[str, object]:
     if result.interval is not None:
         standing = f"an estimate with a {result.level:.0%} interval"
     return {
-        "log Z": _estimated(result.value, result.interval, 15),
+        "log Z": estimated(result.value, result.interval, 15),
         # For a formula, Z is the number of solutions.
         "Z": f"{math.exp(result.value):.8g}" if result.interval is None and abs(result.value) < 700 else None,
         **evidence_rows(result.log_evidence_probability),
@@ -184,7 +183,3 @@ def _log_z_rows(result: "hardplus.LogZ") -> dict[str, object]:
         "route": result.route,
         "seed": result.seed,
     }
-
-
-def _estimated(value: float, interval: Sequence[float] | None, digits: int) -> str:
-    return f"{value:.{digits}g}" if interval is None else f"{value:.4f} ({interval[0]:.4f} to {interval[1]:.4f})"

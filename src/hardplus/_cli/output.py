@@ -125,3 +125,7 @@ def mixing_rows(sweeps: float | None) -> dict[str, object]:
 def mixing_fields(sweeps: float | None) -> dict[str, object]:
     """JSON has no infinity, so a time too long to compute is null."""
     return {} if sweeps is None else {"relaxation_time": sweeps if math.isfinite(sweeps) else None}
+
+
+def estimated(value: float, interval: Sequence[float] | None, digits: int) -> str:
+    return f"{value:.{digits}g}" if interval is None else f"{value:.4f} ({interval[0]:.4f} to {interval[1]:.4f})"

@@ -3,7 +3,7 @@
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from traceback import walk_stack
 from types import FrameType
@@ -16,8 +16,8 @@ _RETRY_SECONDS = 0.05
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Progress | None]:
-    """Show the time gone, and once the work reports on itself, its share done and the time left."""
+def progress_bar(label: str, note: Callable[[], str] = str) -> Iterator[Progress | None]:
+    """Show the time gone, and once the work reports on itself, its share done, the time left and a note."""
     if sys.stderr is None or not sys.stderr.isatty():
         yield None
         return
@@ -45,7 +45,7 @@ def progress_bar(label: str) -> Iterator[Progress | None]:
     task, timer = bar.add_task("", total=None), threading.Timer(_QUIET_SECONDS, show)
     try:
         timer.start()
-        yield lambda done, total: bar.update(task, completed=done, total=total, description="left")
+        yield lambda done, total: bar.update(task, completed=done, total=total, description=f"left{note()}")
     finally:
         timer.cancel()
         if timer.is_alive():

@@ -69,6 +69,12 @@ class LogZ(_Diagnosed):
     def __float__(self) -> float:
         return self.value
 
+    def _interval_of(self, likelihood: float) -> tuple[float, float] | None:
+        """Return the range that `interval` leaves for a log-likelihood that rests on `value`."""
+        if self.interval is None:
+            return None
+        return likelihood + (self.value - self.interval[1]), likelihood + (self.value - self.interval[0])
+
 
 class _Normalised(Evidenced):
     """A result that rests on a log Z, and has its standing."""
@@ -107,10 +113,7 @@ class Score(_Normalised, _Diagnosed):
     @property
     def interval(self) -> tuple[float, float] | None:
         """For an estimate, the range that the interval of log Z leaves."""
-        if self.log_z.interval is None:
-            return None
-        low, high = (self.mean_log_likelihood + (self.log_z.value - end) for end in reversed(self.log_z.interval))
-        return low, high
+        return self.log_z._interval_of(self.mean_log_likelihood)
 
     @property
     def log_z_interval(self) -> tuple[float, float] | None:

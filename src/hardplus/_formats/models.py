@@ -234,10 +234,10 @@ def destination(path: PathLike, format: str | None) -> Format:
     return row
 
 
-def check_destination(path: PathLike) -> None:
+def check_destination(path: PathLike, what: str = "a proved model") -> None:
     """Refuse a destination for our own format that is hopeless, or whose name promises another."""
     if (row := destination(path, None)) is not _OURS:
-        raise InputError(f"a proved model is written as safetensors; `hardplus convert` makes {row.name} of that", path)
+        raise InputError(f"{what} is written as safetensors; `hardplus convert` makes {row.name} of that", path)
 
 
 def check_activation(activation: str, row: Format) -> None:

@@ -20,6 +20,7 @@ from hardplus._formats.sheets.headings import MAX_TITLES, VALUE_COLUMNS, heading
 from hardplus._formats.sheets.sheet import Sheet
 from hardplus._formats.source import MAX_UNPACKED_BYTES, PathLike, Source, blaming, read_npy, read_source, suffix_of
 from hardplus._support.arguments import as_rows, require
+from hardplus._support.names import distinct_names
 from hardplus._support.wording import counted, listed, quoted
 from hardplus._targets.codebook import Codebook
 
@@ -104,6 +105,35 @@ def read_reads(samples: ArrayLike | PathLike, columns: Columns) -> Reads:
         if source.text.lstrip().startswith("{"):
             return _of_sample_set(_saved_sample_set(source), columns)
         return _of_text(source, columns)
+
+
+def read_sample(samples: ArrayLike | PathLike) -> tuple[Reads, list[str]]:
+    """Read rows for which there is no model yet. Also return the names of their columns, if they have any."""
+    if not isinstance(samples, str | os.PathLike):
+        return _named_table(samples)
+    source = read_source(samples, MAX_UNPACKED_BYTES)
+    with blaming(source.name):
+        if source.data.startswith(np.lib.format.MAGIC_PREFIX) or source.suffix == ".npy":
+            return _named_table(read_npy(source.data))
+        if source.text.lstrip().startswith("{"):
+            return _named_table(_saved_sample_set(source))
+        sheet = Sheet(source)
+        values, count_column = _value_columns(sheet.labels, ())
+        if values and count_column is None:
+            cause = f"the column {quoted(sheet.labels[values[0]])} gives values, but each row counts once here"
+            raise InputError(f"{cause}; delete it, or fit the table by compile --best-effort", line=sheet.header_line)
+        columns = [column for column in sheet.columns if column not in values]
+        states, cells = sheet.read(columns, count_column)
+        labels = [sheet.labels[column] for column in columns]
+        names = distinct_names(labels) if len(labels) == states.shape[1] and any(labels) else []
+        return _with_counts(states, _counts(cells))._replace(warnings=tuple(sheet.warnings)), names
+
+
+def _named_table(table: Any) -> tuple[Reads, list[str]]:
+    if is_sample_set(table):
+        reads = _with_counts(as_rows(table.record.sample), table.record.num_occurrences)
+        return reads, distinct_names(map(str, table.variables))
+    return Reads(as_rows(table)), distinct_names(map(str, getattr(table, "columns", ())))
 
 
 def _of_table(table: Any, columns: Columns) -> Reads:

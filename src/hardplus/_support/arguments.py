@@ -118,7 +118,7 @@ def as_rows(values: ArrayLike, visible: int | None = None) -> Bits:
         raise InputError(f"the data must be rows of bits, but has shape {rows.shape}")
     if not len(rows):
         raise InputError("there are no rows of bits")
-    is_spins = rows.dtype.kind in "if" and bool(np.all(np.abs(rows) == 1))
+    is_spins = rows.dtype.kind in "if" and bool(np.all((rows == 1) | (rows == -1)))
     return as_states(rows > 0 if is_spins else rows, rows.shape[1] if visible is None else visible)
 
 

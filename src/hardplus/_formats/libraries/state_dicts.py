@@ -60,13 +60,13 @@ NPZ = Codec(_read_npz, _build_npz, is_file=lambda data: data.startswith(b"PK"), 
 
 
 def _is_estimator(value: object) -> bool:
-    return any(kind.__name__ == "BernoulliRBM" for kind in type(value).__mro__)
+    return any(kind.__name__ in ("BernoulliRBM", "RBMEstimator") for kind in type(value).__mro__)
 
 
 def _read_sklearn(value: Any, _: Choices) -> Reading:
     attributes = vars(value) if _is_estimator(value) else value
     if _is_estimator(value) and "components_" not in attributes:
-        raise InputError("this BernoulliRBM has not been fitted")
+        raise InputError(f"this {type(value).__name__} has not been fitted")
     components, visible_bias, hidden_bias = arrays_at(attributes, *_SKLEARN_ARRAYS)
     names = None if isinstance(value, Mapping) else attributes.get("feature_names_in_")
     return Reading(RBM(transposed(components), visible_bias, hidden_bias, names=names))

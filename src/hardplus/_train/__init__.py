@@ -1,0 +1,1 @@
+"""Learns an RBM from rows of bits, or from a whole distribution."""
