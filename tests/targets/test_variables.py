@@ -270,6 +270,7 @@ def test_a_table_s_columns_may_be_integers_and_categories(write, separator, enco
         ("c,p\nred,0.25\nblue,0.75\n", "line 2: p holds '0.25', which is no whole number; a column of values"),
         ("c,n\nred,3\nblue,four\nred,5\n", "line 3: n holds 'four'"),
         ("c,n\nred,3\nblue,4,7\nred,5\n", "line 3: expected 2 columns"),
+        ("c,count\nred,3\nblue,4\nTotal,7\n", "line 4: 'Total' looks like a row of totals"),
         ("red,big\nblue,small\nred,small\n", "has the table no header"),
     ],
 )

@@ -26,6 +26,7 @@ from hardplus._exact.route import PartialSum, Query, Requirements, Route, answer
 from hardplus._exact.submodel import Submodel, connected_components
 from hardplus._exact.symmetric import counts_route, levels_route
 from hardplus._support.numerics import split
+from hardplus._support.wording import counted
 
 
 class _Finder(NamedTuple):
@@ -267,7 +268,7 @@ def _duration(log10_seconds: float) -> str:
 def _independent_route(model: Submodel) -> Route:
     """For units that have no weights."""
     units, start = model.visible + model.hidden, partial(_Independent, model)
-    return Route("components", f"{units} units without weights", math.log10(units + 1) - 7, start)
+    return Route("components", f"{counted(units, 'unit')} without weights", math.log10(units + 1) - 7, start)
 
 
 class _Independent:

@@ -19,6 +19,7 @@ from hardplus._support.wording import counted, quoted
 # 3 may be written 3.0 or 3.000e+00. But a leading zero marks a string of bits, and 1.000 may be a thousand.
 _WHOLE = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]{0,17})(?:[.,]0{1,2})?|[0-9](?:[.,][0-9]{1,20})?[eE]\+?[01]?[0-9])")
 _MISSING = ("", "na", "n/a", "nan", "null", "?")
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 # An integer keeps the whole range between its ends, unless fewer than one in so many of those values occur.
 _SPARSE = 4
 
@@ -122,6 +123,9 @@ def _column_values(label: str, cells: list[str], lines: list[int], warnings: lis
         raise InputError(
             f"{quoted(label)} is a heading and a value; has the table no header?", line=lines[cells.index(label)]
         )
+    for cell in (cell for cell in (cells[0], cells[-1]) if _TOTAL.fullmatch(cell) and cells.count(cell) == 1):
+        cause = f"{quoted(cell)} looks like a row of totals; delete the row, or give that value of {label} another name"
+        raise InputError(cause, line=lines[cells.index(cell)])
     codes = {cell: bit_code(cell) for cell in distinct}
     if NO_BIT not in codes.values() and len(set(codes.values()) - {ONE}) < 2:
         return [int(codes[cell] == ONE) for cell in cells]
