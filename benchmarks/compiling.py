@@ -77,6 +77,8 @@ def dimod_table() -> Table:
         jobs = {
             "dimod's make_quadratic, which proves nothing": dimod_quadratic(clauses),
             "hardplus.compile": partial(hardplus.compile, target),
+            "the same, with its file": partial(hardplus.compile, target, output=model),
+            "the same, with a file that is bare": partial(hardplus.compile, target, output=model, bare=True),
             "hardplus compile formula.cnf, start to finish": partial(run, command, check=True, capture_output=True),
         }
         times = best_times(*jobs.values(), rounds=3)
