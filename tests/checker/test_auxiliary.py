@@ -9,7 +9,7 @@ import pytest
 from problems import TERM_KINDS, random_model, random_term
 
 from hardplus import RBM
-from hardplus._checker.auxiliary import Copy, Define, Identify, Substitute, Tabulate
+from hardplus._checker.auxiliary import Copy, Define, Gather, Identify, Join, SpellOut, Substitute, Tabulate
 from hardplus._checker.bounds import InvalidStepError
 from hardplus._checker.enumeration import AllStates
 from hardplus._checker.ground_states import (
@@ -23,7 +23,7 @@ from hardplus._checker.verdict import Statement
 from hardplus._core.claim import Claim
 from hardplus._core.cubes import Cubes
 from hardplus._core.graph import FactorGraph
-from hardplus._core.terms import Clauses, Equation, Inequality, Polynomial, Ridge, Table
+from hardplus._core.terms import Cases, Clauses, Equation, Inequality, Polynomial, Ridge, Table
 
 
 def form(summands, kind=Equation):
@@ -36,36 +36,74 @@ SUM = form({(1,): 1, (2,): 1, (3,): -1})
 TARGET = FactorGraph(3, (OBJECTIVE, form(ROOM, Inequality)))
 ADDER = FactorGraph(3, (SUM,))
 GATE = Define([4], form({(1, 2): 1}))
-HALF_ADDER = [Define([5, 4], form({(1,): 1, (2,): 1}))]
-OUTPUTS = [*HALF_ADDER, Substitute(0, form({(5,): 1, (4,): 2, (3,): -1}), [(-1, (), 1)])]
-SPLIT = [*OUTPUTS, Tabulate(0, [form({(5,): 1, (3,): -1}), form({(4,): 1})])]
+HALF_ADDER = [Define([4, 5], form({(1,): 1, (2,): 1}))]
+OUTPUTS = [*HALF_ADDER, Substitute(0, form({(4,): 1, (5,): 2, (3,): -1}), [(-1, (), 1)])]
+SPLIT = [*OUTPUTS, Tabulate(0, [form({(4,): 1, (3,): -1}), form({(5,): 1})])]
+ONE = FactorGraph(3, (OBJECTIVE, form({(1,): 1, (2,): 1, (3,): 1, (): -1})))
+PAIR = form({(1,): 1, (2,): 1})
+ROWS = Cubes.of([[1, 2], [1, -2]])
+
+
+def between(low, high):
+    sides = {(1,): 1, (2,): 1, (3,): 1, (): -low}, {(1,): -1, (2,): -1, (3,): -1, (): high}
+    return FactorGraph(3, tuple(form(side, Inequality) for side in sides))
+
+
+def count(*values):
+    return FactorGraph(3, (Ridge(Cubes.singles([1, 2, 3]), np.array(values)),))
+
+
+def cases(cubes, values, default):
+    return FactorGraph(2, (Cases(cubes, np.array(values), default),))
+
+
 VALID = [
     (TARGET, [GATE, Substitute(0, form({(3, 4): 5, (1,): 2}, Polynomial), [(-5, (3,), 2)])]),
     (TARGET, [Define([4, 5], form(ROOM), slack_of=1)]),
     (TARGET, [GATE, Substitute(0, form({(3, 4): 5.25, (1,): 2}, Polynomial), [(-5, (3,), 2)])]),
     (TARGET, [Copy({4: 1, 5: 4}, [form({(2, 3, 5): 5, (4,): 2}, Polynomial), TARGET.terms[1]])]),
     (TARGET, [Tabulate(1, [Clauses(Cubes.of([[2, 3]]))])]),
-    (ADDER, [*SPLIT, Identify({5: (3, 0)})]),
+    (ADDER, [*SPLIT, Identify({4: (3, 0)})]),
+    (TARGET, [Define([4], form(ROOM), slack_of=1, is_halved=True)]),
+    (ONE, [Define([4], PAIR, capped_by=1)]),
+    (ONE, [Substitute(0, form({(1,): 2}, Polynomial), [], [(-5, (1, 2, 3), 1)]), Gather()]),
+    (between(1, 1), [Join(0, 1)]),
+    (between(1, 2), [Join(1, 0)]),
+    (between(1, 3), [SpellOut(0)]),
+    (count(-np.inf, 0, 0, -np.inf), [SpellOut(0)]),
+    (count(-np.inf, -np.inf, 0, -np.inf), [SpellOut(0)]),
+    (cases(ROWS, [2.0, -np.inf], 0.0), [SpellOut(0)]),
+    (cases(ROWS, [2.0, -1.0], -np.inf), [SpellOut(0)]),
 ]
 INVALID = [
     (TARGET, [Define([4], form({(1,): 1, (2,): 1}))], "may not fit"),
     (TARGET, [Define([4, 5], form(ROOM))], "may not fit"),
-    (TARGET, [Define([3], form({(1,): 1}))], "not new"),
-    (TARGET, [Define([4, 4], form({(1,): 1}))], "not new"),
+    (TARGET, [Define([3], form({(1,): 1}))], "not the next new one"),
+    (TARGET, [Define([4, 4], form({(1,): 1}))], "not the next new one"),
     (TARGET, [Define([4], form({(4,): 1}))], "not well formed"),
-    (TARGET, [Define([5], form({(1,): 1}))], "do not follow"),
+    (TARGET, [Define([5], form({(1,): 1}))], "not the next new one"),
     (TARGET, [Define([4, 5], form(ROOM | {(): 2}), slack_of=1)], "not that of its inequality"),
     (TARGET, [Substitute(0, OBJECTIVE, [(1, (), 1)])], "does not have"),
     (TARGET, [Substitute(1, form(ROOM), [])], "only a sum"),
     (ADDER, [Substitute(0, form({(): 0}), [(-1, (), 0)])], "does not fit"),
-    (ADDER, [*HALF_ADDER, Substitute(0, form({(5,): 1, (3,): -1}), [(-1, (), 1)])], "changes its constraint"),
+    (ADDER, [*HALF_ADDER, Substitute(0, form({(4,): 1, (3,): -1}), [(-1, (), 1)])], "changes its constraint"),
     (TARGET, [Copy({4: 2}, [form({(2, 3, 4): 5, (1,): 2}, Polynomial), TARGET.terms[1]])], "not the term"),
     (TARGET, [Copy({4: 1}, [OBJECTIVE])], "not the term"),
     (TARGET, [Copy({4: 4}, TARGET.terms)], "tied to no variable"),
     (TARGET, [Tabulate(1, [Clauses(Cubes.of([[1, 3]]))])], "terms differ"),
-    (ADDER, [*SPLIT, Identify({3: (5, 0)})], "only an auxiliary"),
-    (ADDER, [*SPLIT, Identify({5: (2, 0)})], "does not tie"),
-    (ADDER, [*SPLIT, Identify({5: (5, 0)})], "does not tie"),
+    (ADDER, [*SPLIT, Identify({3: (4, 0)})], "only an auxiliary"),
+    (ADDER, [*SPLIT, Identify({4: (2, 0)})], "does not tie"),
+    (ADDER, [*SPLIT, Identify({4: (4, 0)})], "does not tie"),
+    (TARGET, [Define([4], OBJECTIVE)], "no sum"),
+    (TARGET, [Define([4], PAIR, capped_by=1)], "may not fit"),
+    (TARGET, [Define([], form(ROOM), slack_of=1, is_halved=True)], "may not fit"),
+    (TARGET, [Substitute(0, OBJECTIVE, [], [(1, (1, 2), 1)])], "not forbidden"),
+    (between(1, 3), [Join(0, 1)], "no narrow range"),
+    (between(2, 3), [SpellOut(0)], "no clause"),
+    (count(0, -np.inf, 0, -np.inf), [SpellOut(0)], "no plain range"),
+    (count(0, 1, 0, -np.inf), [SpellOut(0)], "no plain range"),
+    (cases(Cubes.of([[1], [2]]), [2.0, 1.0], 0.0), [SpellOut(0)], "may overlap"),
+    (cases(ROWS, [2.0, 1.0], 3.0), [SpellOut(0)], "has a value"),
     (
         FactorGraph(1, (Ridge(Cubes.singles([1]), np.array([0.0, 1.0])),)),
         [Substitute(0, Ridge(Cubes.singles([1]), np.array([0.0, 2.0])), [])],

@@ -5,27 +5,43 @@ from dataclasses import dataclass, replace
 import numpy as np
 from flint import fmpq
 
-from hardplus._checker.bounds import InvalidStepError, Proof, check_operands, replay, require
+from hardplus._checker.bounds import UNBOUNDED, Bounds, InvalidStepError, Proof, check_operands, ours, replay, require
+from hardplus._checker.decomposition import Itself, Part
 from hardplus._checker.enumeration import blocks
 from hardplus._checker.evaluation import ULP, Encloser, enclose_target, exact_model, exact_target
 from hardplus._checker.intervals import exact, float_above, float_below
+from hardplus._checker.quadratic import Folding, Repairs, folded
 from hardplus._checker.verdict import Statement, Verdict
 from hardplus._core.arrays import Bits, states_at
 from hardplus._core.graph import FactorGraph
 from hardplus._core.network import Activation
+from hardplus._core.terms import Polynomial
 
 
 @dataclass(frozen=True)
 class GroundStateProof:
-    """Both proofs are against `scaled_target`. They may be one and the same."""
+    """It is about the folded model, and against `scaled_target`. `values` and `ceiling` may be one and the same."""
 
     # On the allowed states, g is about `scale` times f, plus a constant. `values` bounds how nearly.
     scale: float
     values: Proof
     # Bounds g on the forbidden states.
-    ceiling: Proof
-    # A state of the model with a high g. Without one, the proof assumes that some state is allowed.
+    ceiling: Proof | Repairs
+    # A state with a high g. Without one, the proof assumes that some state is allowed.
     high_state: Bits | None
+    folding: Folding | None = None
+
+
+@dataclass(frozen=True)
+class AnyPolynomial:
+    """A rule for a ceiling, in which values play no part: any polynomial stands in for the target's."""
+
+    stand_in: Polynomial
+
+    def bounds(self, part: Part) -> Bounds:
+        part.only_term(Polynomial)
+        require(self.stand_in.is_well_formed(part.model.visible), "its polynomial is not on the model's variables")
+        return replace(Itself().bounds(replace(part, terms=[self.stand_in])), error=UNBOUNDED)
 
 
 def scaled_target(statement: Statement, scale: float) -> FactorGraph:
@@ -38,18 +54,23 @@ def scaled_target(statement: Statement, scale: float) -> FactorGraph:
 
 
 def check_ground_state(statement: Statement, proof: GroundStateProof) -> Verdict:
-    model = statement.model
+    model, source = statement.model, statement.target.visible
     try:
         _check_claim(statement)
+        model, misreading = (model, np.inf) if proof.folding is None else folded(model, source, proof.folding)
         target = scaled_target(statement, proof.scale)
         bounds = replay(proof.values, model, target)
-        forbidden = (bounds if proof.ceiling is proof.values else replay(proof.ceiling, model, target)).forbidden
         if bounds.error is None or bounds.allowed is None:
             return Verdict("refuted", "the target allows no state")
-        if proof.high_state is not None:
-            require(
-                proof.high_state.shape == (model.visible,) and proof.high_state.max(initial=0) <= 1, "no such state"
-            )
+        state, greatest = proof.high_state, bounds.allowed.low
+        if state is not None:
+            require(state.shape == (model.visible,) and np.all((state == 0) | (state == 1)), "there is no such state")
+            greatest = exact_model(model)(state).low
+        if isinstance(proof.ceiling, Repairs):
+            gap = ours(proof.ceiling).least_gain(model, target)
+        else:
+            forbidden = (bounds if proof.ceiling is proof.values else replay(proof.ceiling, model, target)).forbidden
+            gap = None if forbidden is None else greatest - forbidden.high
     except InvalidStepError as error:
         return Verdict("unknown", f"{proof.values.method} is of no use: {error}")
 
@@ -58,9 +79,9 @@ def check_ground_state(statement: Statement, proof: GroundStateProof) -> Verdict
     is_exact = proof.scale >= 1 and np.frexp(proof.scale)[0] == 0.5
     scaling = exact(0.0 if is_exact else 2 * ULP * float(np.abs(numbers).sum()) + 1e-300 * len(numbers))
     spread = (bounds.error.high - bounds.error.low + 2 * scaling) / exact(proof.scale) + 2 * exact(target.rounding)
-    greatest = bounds.allowed.low if proof.high_state is None else exact_model(model)(proof.high_state).low
-    verdict = _judge(statement, spread, None if forbidden is None else greatest - forbidden.high, proof.values.method)
-    return replace(verdict, conditional=proof.high_state is None and forbidden is not None)
+    gaps = [each for each in (gap, exact(misreading) if misreading < np.inf else None) if each is not None]
+    verdict = _judge(statement, spread, min(gaps, default=None), proof.values.method)
+    return replace(verdict, conditional=state is None and gap is not None)
 
 
 def visit_ground_states(statement: Statement) -> Verdict:

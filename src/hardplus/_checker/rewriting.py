@@ -17,7 +17,6 @@ from hardplus._core.terms import Equation, LevelTerm, ModelTerm, Term
 
 # Up to so many variables, the range of a level is found by visiting the states.
 _MAX_VISITED_SCOPE = 12
-_MAX_VARIABLES = 1 << 26
 _Term = TypeVar("_Term", bound=Term)
 
 
@@ -26,32 +25,30 @@ class System:
 
     def __init__(self, target: FactorGraph) -> None:
         self.terms, self.rounding = list(target.terms), exact(target.rounding)
-        self._source, self._auxiliary, self._highest = target.visible, set[int](), target.visible
+        self.visible, self._source = target.visible, target.visible
 
     def is_declared(self, variable: int) -> bool:
-        return 0 < variable <= self._source or variable in self._auxiliary
+        return 0 < variable <= self.visible
 
     def declare(self, variables: Sequence[int]) -> None:
         for variable in variables:
-            require(
-                self._source < variable < _MAX_VARIABLES and variable not in self._auxiliary, "a variable is not new"
-            )
-            self._auxiliary.add(variable)
-            self._highest = max(self._highest, variable)
+            require(variable == self.visible + 1, "a variable is not the next new one")
+            self.visible = variable
 
-    def retire(self, variable: int) -> None:
-        require(variable in self._auxiliary, "only an auxiliary variable can be dropped")
-        self._auxiliary.remove(variable)
+    def retire(self, successors: Mapping[int, int]) -> Renumbering:
+        """Drop some variables. Return the new numbers, where each of those has the number of its successor."""
+        require(all(self._source < each <= self.visible for each in successors), "only an auxiliary variable can go")
+        merged, left = self.renumbering(successors), np.delete(np.arange(self.visible + 1), list(successors))
+        self.visible -= len(successors)
+        return lambda variables: np.searchsorted(left, merged(variables))
 
     def renumbering(self, changes: Mapping[int, int]) -> Renumbering:
-        numbers = np.arange(self._highest + 1)
+        numbers = np.arange(self.visible + 1)
         numbers[list(changes)] = list(changes.values())
         return numbers.__getitem__
 
     def as_graph(self) -> FactorGraph:
-        visible = self._source + len(self._auxiliary)
-        require(max(self._auxiliary, default=0) <= visible, "the auxiliary variables do not follow the target's")
-        return FactorGraph(visible, tuple(self.terms), float_above(self.rounding))
+        return FactorGraph(self.visible, tuple(self.terms), float_above(self.rounding))
 
     def term(self, place: int, kind: type[_Term]) -> _Term:
         if not 0 <= place < len(self.terms) or not isinstance(term := self.terms[place], kind):
@@ -60,8 +57,8 @@ class System:
 
     def check_terms(self, terms: Iterable[Term]) -> None:
         for term in terms:
-            is_valid = term.is_well_formed(self._highest) and all(map(self.is_declared, term.scope))
-            require(is_valid and not isinstance(term, ModelTerm), "a new term is not well formed")
+            is_valid = term.is_well_formed(self.visible) and not isinstance(term, ModelTerm)
+            require(is_valid, "a new term is not well formed")
 
 
 class Rewrite(Protocol):
