@@ -52,7 +52,7 @@ _NO_UNITS = range(0)
 
 def certified_rewrites(model: RBM) -> Sequence[Rewrite]:
     """Return the steps that lead from the target to the one that the certificate's other hints are about."""
-    pairs = map(_pair, _list(_fields(model).get("digits", [])))
+    pairs = map(_pair, _list(certificate_fields(model).get("digits", [])))
     digits = [_digits(_whole(place), entries, model) for place, entries in pairs]
     # From the last place back, since each moves the terms after it.
     return sorted(digits, key=lambda each: -each.place)
@@ -60,14 +60,14 @@ def certified_rewrites(model: RBM) -> Sequence[Rewrite]:
 
 def certified_proof(model: RBM, target: FactorGraph) -> Proof:
     """Raises InvalidStepError where the certificate is missing, or is plainly about another target."""
-    fields = _fields(model)
+    fields = certificate_fields(model)
     return _as_one_polynomial(model, target) if fields.get("whole") is True else _term_by_term(fields, model, target)
 
 
 def certified_witness(model: RBM) -> Bits | None:
     """Return the state that the certificate says is allowed, if it names one."""
     try:
-        text = _fields(model).get("witness")
+        text = certificate_fields(model).get("witness")
     except InvalidStepError:
         return None
     if not isinstance(text, str) or len(text) != model.visible or set(text) - {"0", "1"}:
@@ -171,7 +171,7 @@ def _digits(place: int, entries: object, model: RBM) -> Digits:
     return Digits(place, digits)
 
 
-def _fields(model: RBM) -> dict[str, Any]:
+def certificate_fields(model: RBM) -> dict[str, Any]:
     if model.certificate is None:
         raise InvalidStepError("the model has none")
     try:

@@ -73,7 +73,7 @@ def decide(statement: Statement, find_witness: Callable[[], Bits | None], progre
                 found = by_structure(statement, witness)
         if found.verdict == "proved" and not found.conditional:
             return found
-        if _can_visit(statement.model):
+        if can_visit(statement.model):
             visited = by_visiting(statement, progress)
             return found if visited.verdict == "unknown" and found.verdict != "unknown" else visited
         return _by_searching(statement, found, find_witness())
@@ -94,7 +94,7 @@ def by_visiting(statement: Statement, progress: Progress | None = None) -> Verdi
     return visited if visited and not found else check(statement, AllStates(found, progress))
 
 
-def _can_visit(model: Network) -> bool:
+def can_visit(model: Network) -> bool:
     return model.visible <= ALWAYS_VISITED or (model.hidden + 32) << min(model.visible, 64) <= _MAX_VISITED_TERMS
 
 
@@ -144,7 +144,7 @@ def _all_proofs(statement: Statement) -> Iterator[tuple[Statement, Proof]]:
     with suppress(InvalidStepError, OverflowError):
         yield _certified(statement)
     yield from ((statement, proof) for proof in _uncertified_proofs(statement))
-    if as_rbm(statement.model).certificate is None and _can_visit(statement.model):
+    if as_rbm(statement.model).certificate is None and can_visit(statement.model):
         yield statement, AllStates()
 
 
