@@ -18,6 +18,7 @@ def no_search_unless_marked(request, monkeypatch):
     """`compile` searches for a second or so by default, which only tests marked `search` wait for."""
     if request.node.get_closest_marker("search") is None:
         monkeypatch.setattr("hardplus._compiler.portfolio._DEFAULT_WORK", 0.0)
+        monkeypatch.setattr("hardplus._hardware.search._DEFAULT_WORK", 0.0)
 
 
 @pytest.fixture

@@ -155,7 +155,7 @@ class RBM(Network, Displayed):
     @property
     def auxiliary(self) -> int:
         """How many of the last visible units the compiler added to its target's: those named _aux1, _aux2, ..."""
-        return count_auxiliary(self.names)
+        return count_auxiliary(self.names) if self.target is None else self.visible - self.target.visible
 
     def dense_weights(self) -> Floats:
         """Return the weights as a read-only array, shape (visible, hidden).

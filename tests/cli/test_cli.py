@@ -127,7 +127,7 @@ def test_a_formula_on_standard_input(tmp_path):
     [
         (["-e", "a*b", "--margin", 1], "log-weights were ignored"),
         (["-e", "a and b", "--margin", 1], None),
-        (["adder:12"], "--optimize weights"),
+        (["adder:12"], "--auxiliary"),
         (["adder:2"], None),
     ],
 )

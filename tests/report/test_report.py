@@ -19,7 +19,7 @@ from scipy import sparse
 import hardplus
 from hardplus import RBM, Target
 
-SECTIONS = ["verdict", "size", "weights", "comparison", "mixing", "next"]
+SECTIONS = ["verdict", "size", "hardware", "weights", "comparison", "mixing", "next"]
 
 
 class Page(HTMLParser):

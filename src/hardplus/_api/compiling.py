@@ -12,10 +12,11 @@ from typing import Literal
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from hardplus._analysis.ising import Footprint, footprint_of
 from hardplus._analysis.relaxation import relaxation_time
 from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_target, name_of
 from hardplus._bounds.table import all_bounds, strongest
-from hardplus._compiler.portfolio import METHODS, OBJECTIVES, Portfolio, default_budget
+from hardplus._compiler.portfolio import AUXILIARY_ADVICE, METHODS, OBJECTIVES, Portfolio, default_budget
 from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
 from hardplus._core.network import Activation
 from hardplus._fitting.problem import CompileOptions
@@ -24,11 +25,16 @@ from hardplus._formats.atomic import check_distinct, write_atomically
 from hardplus._formats.model_file import decode_model, encode_model, without_target
 from hardplus._formats.models import check_destination
 from hardplus._formats.source import PathLike
+from hardplus._hardware.circuit import narrow_circuit
+from hardplus._hardware.designs import HardwareOptions, Problem
+from hardplus._hardware.search import best_model, hardware_budget
 from hardplus._model import ACTIVATIONS, RBM, Carried
+from hardplus._prover.rewrites import with_definitions
 from hardplus._prover.witness import find_witness
 from hardplus._support.arguments import Seed, as_claim, as_seed, check_choice, positive, whole_number
 from hardplus._support.budget import Budget, Progress
 from hardplus._support.display import Displayed
+from hardplus._support.names import with_auxiliary
 from hardplus._targets.storage import can_pack
 from hardplus._targets.target import Target
 
@@ -38,14 +44,15 @@ _HUGE_WEIGHT = 1e6
 
 
 @dataclass(frozen=True)
-class Compilation(Displayed):
+class Compilation(Footprint, Displayed):
     """A model, and what the checker proved of it.
 
     Attributes:
         model: the model, as it is stored in its file.
         target: the target, as it was understood.
         verdict: "proved", or "unproved" for a best effort. Otherwise, where there is no proof, `compile` raises.
-        error_bound: under eps, a proven bound on both the error and the forbidden probability.
+        error_bound: under eps, a proven bound on both the error and the forbidden probability. For a ground state,
+            on how far its f is from the best.
         margin: under a margin claim, the proven margin.
         conditional: whether `error_bound` assumes that some state is allowed, none being known.
         lower_bound: a number of hidden units that no model meeting the claim can go below.
@@ -54,6 +61,10 @@ class Compilation(Displayed):
         total_variation: for a best effort, the total variation distance from the target.
         path: the file that was written, if one was.
         note: advice on the options, if there is any.
+        spins, auxiliary, max_degree, max_coupling, max_field: of the Ising form, as in `inspect`.
+        gap: for a ground state, how far below the greatest g every forbidden state lies, at least.
+        scale: for a ground state, g is about this many times f, plus a constant, on the allowed states.
+        penalty: for a ground state, what one violation costs, in units of f. None if nothing is forbidden.
     """
 
     model: RBM
@@ -68,6 +79,9 @@ class Compilation(Displayed):
     total_variation: float | None = None
     path: str | None = None
     note: str | None = None
+    gap: float | None = None
+    scale: float | None = None
+    penalty: float | None = None
 
     @property
     def visible(self) -> int:
@@ -100,7 +114,13 @@ def compile(
     *,
     eps: float | None = None,
     margin: float | None = None,
-    activation: str = "softplus",
+    ground_state: bool = False,
+    bits: int | None = None,
+    field_bits: int | None = None,
+    max_degree: int | None = None,
+    penalty: float | None = None,
+    auxiliary: bool = False,
+    activation: str | None = None,
     method: str = "auto",
     optimize: str = "units",
     max_units: int | None = None,
@@ -125,14 +145,26 @@ def compile(
     >>> result = hardplus.compile("parity:8", eps=1e-6, method="construct")
     >>> result.verdict, result.hidden, result.error_bound <= 1e-6
     ('proved', 10, True)
+    >>> chip = hardplus.compile("multiplier:3", bits=4, max_degree=6, method="construct")
+    >>> chip.verdict, chip.max_coupling <= 7, chip.max_degree
+    ('proved', True, 6)
 
     Args:
         target: a `Target`, a name such as "parity:64", a file, a model to shrink, or an array: a table of
             log-weights or of truth values or, in two dimensions, rows of bits.
         eps: the claim |g - f| <= eps, with probability at most eps on forbidden states. 1e-3 by default.
         margin: instead, the claim g >= margin on allowed states and g <= -margin on the others.
-        activation: "softplus", "hardplus" or "threshold".
+        ground_state: instead, the claim that each state of greatest g is allowed, with an f within eps of the best.
+            The model may then have auxiliary visible units. Each of the next four arguments implies it.
+        bits: in spins, couplings and fields are whole numbers of size at most 2^(bits - 1) - 1.
+        field_bits: the same for the fields alone.
+        max_degree: the most couplings that a spin may have.
+        penalty: the cost of a violation, in units of f. By default it is chosen, from those that can be proved.
+        auxiliary: under eps, break up wide terms with auxiliary visible units. Each allowed state has one extension,
+            so Z is kept.
+        activation: "softplus", "hardplus" or "threshold". By default the first, and for a ground state the second.
         method: "construct", "fit", "auto" for the better of the two, or "paper" for Martens et al.'s Theorem 7.
+            For a ground state, "construct" takes the first design that fits, and "auto" the one that anneals best.
         optimize: what to make small: "units", "weights" (the largest) or "mixing" (the relaxation time of Gibbs).
         max_units: the most hidden units to accept.
         max_weight: the largest absolute weight to accept.
@@ -152,7 +184,9 @@ def compile(
         PrecisionError: float64 cannot deliver the claim.
         LimitError: no model was found within the limits, or a lower bound shows that there is none.
     """
-    claim = replace(as_claim(eps, margin), keeps_mode=True)
+    ground_state = ground_state or (bits, field_bits, max_degree, penalty) != (None,) * 4
+    claim = replace(as_claim(eps, margin, ground_state=ground_state), keeps_mode=True)
+    activation = ("hardplus" if ground_state else "softplus") if activation is None else activation
     check_choice(activation, "activation", ACTIVATIONS)
     check_choice(method, "method", METHODS)
     check_choice(optimize, "optimize", OBJECTIVES)
@@ -160,8 +194,17 @@ def compile(
         whole_number(threads, "threads", 1)
     units = math.inf if max_units is None else whole_number(max_units, "max_units", 0)
     weight = math.inf if max_weight is None else positive(max_weight, "max_weight")
+    hardware = HardwareOptions(
+        claim.size,
+        None if bits is None else _bits(bits, "bits"),
+        None if field_bits is None else _bits(field_bits, "field_bits"),
+        None if max_degree is None else whole_number(max_degree, "max_degree", 1),
+        None if penalty is None else positive(penalty, "penalty"),
+        units,
+        weight,
+    )
     if time_limit is None:
-        budget = default_budget()
+        budget = hardware_budget() if ground_state else default_budget()
     else:
         budget = Budget(time_limit=min(positive(time_limit, "time_limit"), 1e9), progress=progress)
     name, by_sign = name_of(target), claim.kind == "margin"
@@ -171,7 +214,7 @@ def compile(
     options = CompileOptions(
         loaded._graph, claim, Activation(activation), method, optimize, units, weight, as_seed(seed)
     )
-    _check_combination(options, best_effort)
+    _check_combination(options, best_effort, auxiliary)
     if output is not None:
         check_destination(output)
         check_distinct(output, name, "the model would overwrite its own target")
@@ -187,7 +230,12 @@ def compile(
     with threadpool_limits(1), np.errstate(under="ignore"):
         try:
             announce = on_proved and (lambda new: on_proved(finished(new, is_proved=True)))
-            result = _search(loaded, options, budget, best_effort, threads, announce)
+            if ground_state:
+                result = _for_hardware(loaded, options, hardware, budget, announce)
+            elif auxiliary:
+                result = _with_auxiliary(loaded, options, budget, announce)
+            else:
+                result = _search(loaded, options, budget, best_effort, threads, announce)
         except UnsatisfiableError as error:
             raise InputError(error.cause, name) from error
         sweeps = relaxation_time(result.model) if optimize == "mixing" else None
@@ -195,10 +243,27 @@ def compile(
     if output is not None:
         write_atomically(output, _encoded(result.model))
     path = None if output is None else os.fspath(output)
-    return replace(result, relaxation_time=sweeps, path=path, note=_note(result.model, options))
+    note = result.note if ground_state else _note(result.model, options)
+    return replace(result, relaxation_time=sweeps, path=path, note=note, **vars(footprint_of(result.model)))
 
 
-def _check_combination(options: CompileOptions, best_effort: bool) -> None:
+def _bits(value: int, name: str) -> int:
+    if (bits := whole_number(value, name, 2)) > 64:
+        raise InputError(f"{name} must be from 2 to 64, not {bits}")
+    return bits
+
+
+def _check_combination(options: CompileOptions, best_effort: bool, auxiliary: bool) -> None:
+    if options.claim.kind == "ground state":
+        if options.activation is not Activation.HARDPLUS:
+            raise InputError("an annealer minimises over the hidden spins, so a ground state takes hardplus units")
+        if best_effort or options.method in ("fit", "paper") or options.optimize != "units":
+            raise InputError(
+                "a model for hardware is constructed, and chosen by how well it anneals, so it takes no best effort, "
+                "no choice of optimize, and only the methods auto and construct"
+            )
+    elif auxiliary and (best_effort or options.claim.kind == "margin"):
+        raise InputError(f"{'a best effort' if best_effort else 'a margin'} leaves no room for auxiliary variables")
     if options.method == "fit" and options.activation.is_step:
         raise InputError("threshold units have no slope to fit by: fit hardplus units, and convert the model")
     if not options.activation.is_soft and (best_effort or options.optimize == "mixing"):
@@ -244,6 +309,42 @@ def _search(
     return Compilation(model, target, "unproved", None, None, False, bound.units, None, divergence, variation)
 
 
+def _for_hardware(
+    target: Target,
+    options: CompileOptions,
+    hardware: HardwareOptions,
+    budget: Budget,
+    on_proved: Callable[[RBM], None] | None,
+) -> Compilation:
+    problem, search = Problem(options.target, find_witness(options.target)), options.method == "auto"
+    model, proof, scale, penalty = best_model(problem, hardware, target.names, budget if search else None, options.seed)
+    if on_proved is not None:
+        on_proved(model)
+    return Compilation(
+        model, target, "proved", proof.error_bound, None, proof.conditional, gap=proof.gap, scale=scale, penalty=penalty
+    )
+
+
+def _with_auxiliary(
+    target: Target, options: CompileOptions, budget: Budget, on_proved: Callable[[RBM], None] | None
+) -> Compilation:
+    """Compile the target's circuit. The lower bounds are about models without auxiliary units, so none is given."""
+    circuit, witness = narrow_circuit(options.target), find_witness(options.target)
+    names = with_auxiliary(target.names, circuit.size - target.visible)
+    portfolio = Portfolio(
+        replace(options, target=circuit.system.as_graph()),
+        names,
+        None if witness is None else circuit.extend(witness),
+        on_proved and (lambda model: on_proved(with_definitions(model, circuit.rewrites))),
+    )
+    portfolio.search(0, budget)
+    if portfolio.best is None:
+        raise portfolio.failure()
+    model, proof = portfolio.best
+    model = with_definitions(model, circuit.rewrites)
+    return Compilation(model, target, "proved", proof.error_bound, None, proof.conditional)
+
+
 def _encoded(model: RBM) -> bytes:
     """Return the bytes of the model's file. A proof holds for them only if they read back as this very model."""
 
@@ -261,6 +362,8 @@ def _encoded(model: RBM) -> bytes:
 def _note(model: RBM, options: CompileOptions) -> str | None:
     if options.claim.kind == "margin" and options.target.has_values:
         return "a margin is only about which states are allowed, so the target's log-weights were ignored; see --eps"
+    if model.max_weight > _HUGE_WEIGHT and options.claim.kind == "eps" and not model.auxiliary:
+        return f"weights this large defeat float32 and samplers; {AUXILIARY_ADVICE}, and --bits fits a device"
     if model.max_weight > _HUGE_WEIGHT and options.optimize == "units":
         return "weights this large defeat float32 and samplers; --optimize weights spends units to lower them"
     return None

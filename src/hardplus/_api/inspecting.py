@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hardplus._analysis.couplings import couplings as couplings_of
+from hardplus._analysis.ising import Footprint, footprint_of
 from hardplus._analysis.relaxation import relaxation_time
 from hardplus._api.arguments import as_reading
 from hardplus._core.network import Activation
@@ -17,10 +18,13 @@ from hardplus._support.display import Displayed
 
 
 @dataclass(frozen=True)
-class Inspection(Displayed):
+class Inspection(Footprint, Displayed):
     """A model's size and shape. What it carries proves nothing until `verify` has checked it.
 
     Attributes:
+        spins, auxiliary, max_degree, max_coupling, max_field: of the Ising form: the units in both layers, how many
+            of the visible ones the compiler added, the most couplings of one spin, and the largest sizes.
+        gap: if the model carries a claim about its ground states, and its certificate proves that, the gap proved.
         target: the description of the target that the model carries, or None.
         claim: the claim that it carries, such as "eps = 0.001", or None.
         sources: how many of the models that it was converted from it carries.
@@ -44,6 +48,7 @@ class Inspection(Displayed):
     claim: str | None = None
     sources: int = 0
     warnings: tuple[str, ...] = ()
+    gap: float | None = None
 
 
 def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool = False) -> Inspection:
@@ -79,6 +84,19 @@ def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool
         claim=None if claim is None else str(claim),
         sources=len(sources),
         warnings=reading.warnings,
+        gap=_proven_gap(loaded),
+        **vars(footprint_of(loaded)),
         relaxation_time=relaxation_time(loaded) if mixing else None,
         couplings=None if order is None else couplings_of(loaded, order),
     )
+
+
+def _proven_gap(model: RBM) -> float | None:
+    target, claim = model.target, model._carried.claim
+    if target is None or claim is None or claim.kind != "ground state":
+        return None
+    # The checker needs python-flint, which nothing else here does.
+    from hardplus._checker.verdict import Statement
+    from hardplus._prover.ground_states import ground_state_by_certificate
+
+    return ground_state_by_certificate(Statement(model, target._graph, claim)).gap

@@ -69,6 +69,7 @@ def report(
     output: PathLike | None = None,
     eps: float | None = None,
     margin: float | None = None,
+    ground_state: bool = False,
     image_shape: ImageShape = "auto",
     seed: Seed = 0,
     format: str | None = None,
@@ -89,7 +90,7 @@ def report(
         model: an `RBM` or a model file.
         target: as in `verify`.
         output: a file for the page.
-        eps, margin: the claim, as in `verify`.
+        eps, margin, ground_state: the claim, as in `verify`.
         image_shape: as in `plot_weights`.
         seed: for the chains that show the mixing.
         format: the format of the target's file, as in `load_target`. The page is always HTML.
@@ -106,28 +107,31 @@ def report(
     reading = as_reading(model)
     shape, checked, cautions = image_shape_of(reading.model, image_shape), None, reading.warnings
     if target is not None or reading.model.target is not None:
-        question = Question.of(reading, target, eps, margin, **options)
+        question = Question.of(reading, target, eps, margin, ground_state=ground_state, **options)
         checked = _checked(question, () if target is None else _as_typed(target, options), progress)
         cautions = checked.verification.warnings
-    elif (eps, margin, options) != (None, None, NO_TARGET_OPTIONS):
+    elif (eps, margin, ground_state, options) != (None, None, False, NO_TARGET_OPTIONS):
         raise InputError("eps, margin and the target options are about a target, and none was given or is carried")
 
     html = render(reading.model, name_of(model), checked, cautions, shape, seed)
     if output is not None:
         write_atomically(output, html.encode())
-    verification, lower_bound = (checked.verification, checked.sizes.lower.units) if checked else (None, None)
+    verification, lower_bound = (checked.verification, checked.lower_bound) if checked else (None, None)
     return Report(html, verification, lower_bound, name_of(output), cautions)
 
 
 def _checked(question: Question, arguments: tuple[str, ...], progress: Progress | None) -> Checked:
     verification = question.verify(progress)
+    checked = Checked(question.target, question.statement.claim, verification, arguments)
+    if not question.is_about_each_state:
+        return checked
     try:
         witness = question.witness
     except UnsatisfiableError:
         # The checker has given a verdict all the same, and it deserves its page.
         witness = None
     comparison = compare(question.statement, witness, verification.counterexample)
-    return Checked(question.target, verification, sizes_of(question.statement, witness), comparison, arguments)
+    return checked._replace(sizes=sizes_of(question.statement, witness), comparison=comparison)
 
 
 def _as_typed(target: TargetLike, options: Mapping[str, object]) -> tuple[str, ...]:
@@ -218,6 +222,8 @@ def _with_witness(
     model: RBM | PathLike, target: TargetLike | None, eps: float | None, margin: float | None
 ) -> tuple[Statement, Bits | None]:
     question = Question.of(model, target, eps, margin)
+    if not question.is_about_each_state:
+        raise InputError(question.obstacle or "a claim about ground states has no such plot; see `report` or `inspect`")
     # An axis has no place for warnings. Those of the model were given when it was read.
     for warning in question.target.warnings:
         warnings.warn(warning, ConventionWarning, stacklevel=3)

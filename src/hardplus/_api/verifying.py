@@ -9,12 +9,16 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_reading, as_target, carried_target, name_of
-from hardplus._checker.verdict import Statement
+from hardplus._checker.bounds import InvalidStepError
+from hardplus._checker.verdict import Statement, Verdict
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError, UnsatisfiableError
+from hardplus._core.network import Activation
 from hardplus._formats.libraries.codec import Reading
 from hardplus._formats.source import PathLike
 from hardplus._model import RBM
+from hardplus._prover.ground_states import decide_ground_state
+from hardplus._prover.rewrites import extended
 from hardplus._prover.verifying import ALWAYS_VISITED, Verification, decide
 from hardplus._prover.witness import find_witness
 from hardplus._support.arguments import as_claim, whole_number
@@ -30,6 +34,7 @@ def verify(
     *,
     eps: float | None = None,
     margin: float | None = None,
+    ground_state: bool = False,
     format: str | None = None,
     beta: float = 1.0,
     pla_output: int | str | None = None,
@@ -57,6 +62,8 @@ def verify(
             for the states where its g > 0.
         eps, margin: the claim, as in `compile`. By default it is the one that the model carries, or with a `target`
             eps = 1e-3.
+        ground_state: check the claim about ground states, within `eps`. That is the default for a model that was
+            compiled for it.
         format: the format of the target's file, as in `load_target`. The model's is found from its content.
         beta, pla_output, evidence, encoding: as in `load_target`.
         threads: the most threads to use. It never changes the result, and the checker keeps to one at present.
@@ -69,6 +76,7 @@ def verify(
         target,
         eps,
         margin,
+        ground_state=ground_state,
         format=format,
         beta=beta,
         pla_output=pla_output,
@@ -88,6 +96,8 @@ class Question:
     warnings: tuple[str, ...]
     # Why the claim may not be the one that the caller has in mind, to be said if it is not proved.
     doubts: tuple[str, ...] = ()
+    # Why the model cannot be compared with the target state by state, if its auxiliary units are not defined.
+    obstacle: str | None = None
 
     @classmethod
     def of(
@@ -96,11 +106,24 @@ class Question:
         target: TargetLike | None = None,
         eps: float | None = None,
         margin: float | None = None,
+        *,
+        ground_state: bool = False,
         **options: Any,
     ) -> Question:
         """The options are those of `load_target`. Without a target, take what the model carries."""
-        claim, reading = as_claim(eps, margin), as_reading(model)
-        own, is_stated, doubts = reading.model._carried.claim, (eps, margin) != (None, None), []
+        reading, doubts, obstacle = as_reading(model), [], None
+        own, is_stated = reading.model._carried.claim, (eps, margin) != (None, None)
+        is_built_for_it = own is not None and own.kind == "ground state"
+        claim = as_claim(eps, margin, ground_state=ground_state or (is_built_for_it and not is_stated))
+        is_stated |= ground_state and not is_built_for_it
+        if claim.kind == "ground state" and reading.model.activation is not Activation.HARDPLUS:
+            raise InputError(
+                f"an annealer minimises over the hidden spins, so a ground state is claimed of hardplus models, and "
+                f"this is a {reading.model.activation} model. Compile its target with --ground-state",
+                name_of(model),
+            )
+        if is_built_for_it and claim.kind != "ground state":
+            doubts.append("this model was made for its ground states, which --ground-state checks")
         if target is None:
             if any(value != NO_TARGET_OPTIONS[name] for name, value in options.items()):
                 raise InputError("the target options say how to read a TARGET, and none was given")
@@ -108,11 +131,22 @@ class Question:
             doubts += [f"the model carries no claim, so {claim} was checked"] * (not is_stated and own is None)
         elif not is_stated and own not in (None, claim):
             doubts.append(f"with a TARGET the claim is {claim} unless you state one, but this model was made for {own}")
-        known = reading.model._carried.codebook
-        matched = as_target(target, by_sign=claim.kind == "margin", **options)._in_order_of(reading.model.names, known)
+        loaded, names = as_target(target, by_sign=claim.kind == "margin", **options), reading.model.names
+        if reading.model.auxiliary and names[-1] not in loaded.names:
+            names = names[: -reading.model.auxiliary]
+        matched = loaded._in_order_of(names, reading.model._carried.codebook)
         statement = Statement(reading.model, matched._graph, claim, reading.error)
+        if len(names) < reading.model.visible and claim.kind != "ground state":
+            try:
+                statement = extended(statement)
+            except InvalidStepError as error:
+                obstacle = f"only a certificate says what auxiliary units mean, and this one is of no use: {error}"
         warnings = tuple(dict.fromkeys([*reading.warnings, *matched.warnings]))
-        return cls(statement, matched, warnings, tuple(doubts))
+        return cls(statement, matched, warnings, tuple(doubts), obstacle)
+
+    @property
+    def is_about_each_state(self) -> bool:
+        return self.obstacle is None and self.statement.claim.kind != "ground state"
 
     @cached_property
     def witness(self) -> Bits | None:
@@ -128,7 +162,12 @@ class Question:
     def verify(self, progress: Progress | None) -> Verification:
         # The checker's products are small, and on a busy machine BLAS threads make them many times slower.
         with threadpool_limits(1):
-            verdict = decide(self.statement, lambda: self.witness, progress)
+            if self.obstacle is not None:
+                verdict = Verdict("unknown", self.obstacle)
+            elif self.statement.claim.kind == "ground state":
+                verdict = decide_ground_state(self.statement)
+            else:
+                verdict = decide(self.statement, lambda: self.witness, progress)
         is_unvisited = self.statement.model.visible > ALWAYS_VISITED
         if verdict.verdict == "unknown" and self.statement.claim.kind == "eps" and is_unvisited:
             # Imported late, since it starts numba.
@@ -137,7 +176,7 @@ class Question:
             verdict = refute_by_weighing(self.statement, self.target, self.witness) or verdict
         claim, warnings = self.statement.claim, self.warnings + self.doubts * (verdict.verdict != "proved")
         state = verdict.counterexample
-        values = None if state is None else self.target._codebook.values_at(state)
+        values = None if state is None else self.target._codebook.values_at(state[: self.target.visible])
         return Verification(
             **vars(verdict), values=values, warnings=warnings, target=self.target.description, claim=str(claim)
         )

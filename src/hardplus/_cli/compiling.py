@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 import hardplus
-from hardplus._cli.options import bare_option, claim_options, json_option, threads_option
-from hardplus._cli.output import mixing_fields, mixing_rows, model_rows, print_result, proof_rows
+from hardplus._cli.options import bare_option, claim_options, ground_state_option, json_option, threads_option
+from hardplus._cli.output import ising_rows, mixing_fields, mixing_rows, model_rows, print_result, proof_rows
 from hardplus._cli.targets import TARGET_HELP, takes_target
 from hardplus._cli.terminal import progress_bar
 from hardplus._support.wording import counted
@@ -16,6 +16,7 @@ from hardplus._support.wording import counted
 _JSON_KEYS = (
     *("visible", "hidden", "activation", "max_weight"),
     *("verdict", "error_bound", "margin", "conditional", "lower_bound", "path", "warnings"),
+    *("spins", "auxiliary", "max_degree", "max_coupling", "max_field", "gap", "scale", "penalty"),
 )
 
 
@@ -23,7 +24,13 @@ _JSON_KEYS = (
 @takes_target()
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @claim_options
-@click.option("--activation", default="softplus", metavar="softplus|hardplus|threshold", help="[default: softplus]")
+@ground_state_option
+@click.option("--bits", type=int, metavar="B", help="Whole couplings and fields in spins, of size below 2^(B-1).")
+@click.option("--field-bits", type=int, metavar="B", help="The fields' own number of bits.")
+@click.option("--max-degree", type=int, metavar="D", help="No spin has more than D couplings.")
+@click.option("--penalty", type=float, metavar="P", help="Your own cost of a violation, in units of f.")
+@click.option("--auxiliary", is_flag=True, help="Under --eps, add visible units for gates, carries and partial sums.")
+@click.option("--activation", metavar="softplus|hardplus|threshold", help="[default: softplus; hardplus for hardware]")
 @click.option(
     "--method",
     default="auto",
@@ -52,10 +59,13 @@ _JSON_KEYS = (
 def compile_command(target: "hardplus.Target | str", output: str, as_json: bool, **options: Any) -> None:
     """Build a small model of TARGET and prove it.
 
+    --bits, --field-bits, --max-degree and --penalty are for hardware, and imply --ground-state.
+
     \b
     Example:
       hardplus compile parity:64 --eps 1e-6 -o parity.safetensors
       hardplus compile multiplier:3 --max-weight 20 --time-limit 30 -o multiplier.safetensors
+      hardplus compile multiplier:8 --bits 4 --max-degree 16 -o chip.safetensors
     """
     started = time.monotonic()
 
@@ -72,6 +82,9 @@ def compile_command(target: "hardplus.Target | str", output: str, as_json: bool,
     summary = {
         "target": result.target.description,
         **model_rows(result.model),
+        **(ising_rows(result) if result.gap is not None or result.auxiliary else {}),
+        "scale": result.scale and f"g is {result.scale:.6g} times f, plus a constant",
+        "penalty": result.penalty and f"{result.penalty:.6g} for a violation, in units of f",
         "lower bound": counted(result.lower_bound, "hidden unit") if result.lower_bound else None,
         **proof_rows(result),
         **mixing_rows(result.relaxation_time),

@@ -6,9 +6,9 @@ import click
 
 import hardplus
 from hardplus._cli.options import json_option
-from hardplus._cli.output import mixing_fields, mixing_rows, model_rows, print_result
+from hardplus._cli.output import ising_rows, mixing_fields, mixing_rows, model_rows, print_result
 from hardplus._cli.terminal import progress_bar
-from hardplus._support.wording import counted
+from hardplus._support.wording import counted, shortened
 
 _SHOWN_COUPLINGS = 40
 
@@ -33,8 +33,10 @@ def inspect_command(model: str, couplings: int | None, mixing: bool, as_json: bo
     summary = {
         **model_rows(result),
         "nonzero weights": f"{result.nonzero_weights}, stored {'sparse' if result.sparse else 'dense'}",
+        **ising_rows(result),
         "carried target": result.target or "none",
         "claim": result.claim,
+        "proven gap": shortened(result.gap, upward=False),
         "sources": f"{counted(result.sources, 'earlier model')}, for 'hardplus verify'" if result.sources else None,
         "certificate": "present; 'hardplus verify' checks it" if result.has_certificate else "none",
         **mixing_rows(result.relaxation_time),

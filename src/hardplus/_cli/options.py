@@ -22,6 +22,9 @@ claim_options = together(
     click.option("--margin", type=float, help="Claim g >= MARGIN on allowed states and g <= -MARGIN on the rest."),
 )
 bare_option = click.option("--bare", is_flag=True, help="Leave the target out of the model file.")
+ground_state_option = click.option(
+    "--ground-state", is_flag=True, help="Claim that each state of greatest g is allowed, and within EPS of the best f."
+)
 given_option = click.option(
     "--given",
     multiple=True,

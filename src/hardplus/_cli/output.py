@@ -100,7 +100,16 @@ def proof_rows(result: "hardplus.Compilation | hardplus.Verification") -> dict[s
         "verdict": result.verdict + condition,
         "proven error": shortened(result.error_bound, upward=True) if is_proved else None,
         "proven margin": shortened(result.margin, upward=False),
+        "proven gap": shortened(result.gap, upward=False) if is_proved else None,
     }
+
+
+def ising_rows(result: "hardplus.Compilation | hardplus.Inspection") -> dict[str, object]:
+    if result.max_coupling is None:
+        return {}
+    auxiliary = f" ({result.auxiliary} of the visible ones are auxiliary)" * bool(result.auxiliary)
+    sizes = f"couplings up to {result.max_coupling:.6g}, fields up to {result.max_field:.6g}"
+    return {"spins": f"{result.spins}{auxiliary}", "in spins": f"degree {result.max_degree}, {sizes}"}
 
 
 def asked_fields(result: object, options: Mapping[str, object]) -> dict[str, object]:

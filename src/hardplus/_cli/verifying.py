@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import hardplus
-from hardplus._cli.options import claim_options, json_option
+from hardplus._cli.options import claim_options, ground_state_option, json_option
 from hardplus._cli.output import EXIT_CODES, print_result, proof_rows
 from hardplus._cli.targets import TARGET_HELP, takes_target
 from hardplus._cli.terminal import progress_bar
@@ -18,6 +18,7 @@ from hardplus._support.wording import as_pairs, shortened
 @click.argument("model")
 @takes_target(required=False)
 @claim_options
+@ground_state_option
 @click.option("--threads", type=int, help="Use no more than this. It never changes the result.")
 @json_option
 def verify_command(model: str, target: "str | hardplus.Target | None", as_json: bool, **options: Any) -> int:
@@ -55,6 +56,7 @@ def _image_shape(_context: click.Context, _option: click.Parameter, text: str) -
 @takes_target(required=False)
 @click.option("-o", "--output", required=True, metavar="FILE.html", help="The page to write.")
 @claim_options
+@ground_state_option
 @click.option(
     "--image-shape",
     default="auto",

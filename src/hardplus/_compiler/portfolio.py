@@ -25,7 +25,7 @@ from hardplus._support.budget import PATIENCE, Budget
 METHODS = ("auto", "construct", "fit", "paper")
 
 _EPS_RETRIES = 5
-_SMALLER_WEIGHTS = "State it with more variables and smaller coefficients, such as one for each carry"
+AUXILIARY_ADVICE = "--auxiliary lowers them with a variable for each gate and carry"
 _NO_SCORE = (math.inf, math.inf, math.inf)
 _DEFAULT_WORK = 3.0
 # What the fits of a large target's parts get at first.
@@ -94,7 +94,7 @@ class Portfolio:
         cause = f"float64 cannot deliver {self._options.claim} for this target"
         if (eps := self._achievable_eps()) is not None:
             return PrecisionError(f"{cause}; it can deliver eps = {eps:g}", eps)
-        return PrecisionError(f"{cause}: its weights are too large to round. {_SMALLER_WEIGHTS}")
+        return PrecisionError(f"{cause}: its weights are too large to round; {AUXILIARY_ADVICE}")
 
     def _search(self, least_units: int, budget: Budget) -> None:
         options = self._options

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hardplus._analysis.ising import footprint_of
 from hardplus._analysis.relaxation import LONGEST
 from hardplus._core.claim import Claim
 from hardplus._core.errors import LimitError
@@ -45,15 +46,17 @@ class Checked(NamedTuple):
     """What is known of a model against a target."""
 
     target: Target
+    claim: Claim
     verification: Verification
-    sizes: Sizes
-    comparison: Comparison
     # The target's name, and then its options, as they would be typed in a command. Empty for a carried target.
     arguments: tuple[str, ...]
+    # These two are None unless the claim is about each state.
+    sizes: Sizes | None = None
+    comparison: Comparison | None = None
 
     @property
-    def claim(self) -> Claim:
-        return self.comparison.claim
+    def lower_bound(self) -> int:
+        return 0 if self.sizes is None else self.sizes.lower.units
 
 
 @np.errstate(all="ignore")
@@ -84,9 +87,10 @@ def render(
         tag("header", tag("p", "hardplus report", class_="kicker"), tag("h1", title)),
         _verdict(model, checked, warnings),
         tag("dl", *figures, id="figures"),
-        checked and _size(checked),
+        checked and checked.sizes and _size(checked, checked.sizes),
+        _hardware(model, checked),
         _weights(model, image_shape),
-        checked and _comparison(checked),
+        checked and checked.comparison and _comparison(checked, checked.comparison),
         _mixing(model, seed),
         tag("section", tag("h2", "What to run next"), tag("ul", *steps), id="next"),
     )
@@ -131,20 +135,30 @@ def _verdict_in_words(checked: Checked) -> tuple[str, str]:
     if result.verdict == "refuted":
         miss = "It falls short of the margin by" if is_margin else "The error or the forbidden probability is"
         least = shortened(result.least_error, upward=False)
-        return "Refuted", f"The model does not meet the claim. {_refutation(checked)} {miss} at least {least}."
-    if is_margin:
+        figure = f" {miss} at least {least}." * (least is not None)
+        return "Refuted", f"The model does not meet the claim. {_refutation(checked)}{figure}"
+    if checked.claim.kind == "ground state":
+        error, gap = shortened(result.error_bound, upward=True), shortened(result.gap, upward=False)
+        figure = f"A ground state's f is within {error} of the best, and the gap is at least {gap}."
+    elif is_margin:
         figure = f"The margin is at least {shortened(result.margin, upward=False)}."
     else:
         figure = f"The error and the forbidden probability are at most {shortened(result.error_bound, upward=True)}."
     words = f"The claim holds for the numbers as stored, proved by {result.reason}. {figure}"
     if not result.conditional:
         return "Proved", words
-    condition = "The part about probability assumes that the target allows some state, and none is known."
+    part = "the gap" if checked.claim.kind == "ground state" else "probability"
+    condition = f"The part about {part} assumes that the target allows some state, and none is known."
     return "Proved, on a condition", f"{condition} {words}"
 
 
 def _claim_in_words(claim: Claim) -> str:
     size = str(claim.size).removesuffix(".0")
+    if claim.kind == "ground state":
+        return (
+            f"Each state where the model's log-weight g is greatest is allowed, and its f is within {size} of the "
+            "best. Each forbidden state lies some gap below."
+        )
     if claim.kind == "margin":
         return (
             f"The model's log-weight g is at least {size} on every state that the target allows, and at most "
@@ -160,8 +174,10 @@ def _refutation(checked: Checked) -> str:
     comparison, state = checked.comparison, checked.verification.counterexample
     if state is None:
         return _sentence(checked.verification.reason)
-    ones = [name for name, bit in zip(checked.target.names, state, strict=True) if bit]
+    ones = [name for name, bit in zip(checked.target.names, state, strict=False) if bit]
     place = f"the state with a 1 only at {listed(ones)}" if ones else "the state of all zeros"
+    if comparison is None:
+        return f"{_sentence(checked.verification.reason)} That is {place}."
     for index in np.flatnonzero(comparison.is_counterexample):
         wanted = f"has f = {comparison.target[index]:.8g}" if checked.claim.kind == "eps" else "allows it"
         wanted = wanted if comparison.allowed[index] else "forbids it"
@@ -176,7 +192,7 @@ def _sentence(clause: str) -> str:
 def _figures(model: RBM, checked: Checked | None) -> Iterator[tuple[str, str]]:
     yield "visible units", f"{model.visible:,}"
     yield "hidden units", f"{model.hidden:,}"
-    if checked is not None:
+    if checked is not None and checked.sizes is not None:
         yield "lower bound", f"{checked.sizes.lower.units:,}"
         if checked.sizes.paper is not None:
             yield "paper's count", f"{checked.sizes.paper:,}"
@@ -184,8 +200,23 @@ def _figures(model: RBM, checked: Checked | None) -> Iterator[tuple[str, str]]:
     yield "largest weight", f"{model.max_weight:{',.0f' if 1e3 <= model.max_weight < 1e7 else '.3g'}}"
 
 
-def _size(checked: Checked) -> Markup:
-    hidden, lower, paper, _ = checked.sizes
+def _hardware(model: RBM, checked: Checked | None) -> Markup | None:
+    if model.activation.is_step:
+        return None
+    footprint, gap = footprint_of(model), checked and checked.verification.gap
+    rows = [
+        ["Spins", f"{footprint.spins:,}, of which {footprint.auxiliary:,} are auxiliary visible units"],
+        ["Degree", f"up to {footprint.max_degree:,}"],
+        ["Couplings", f"within ±{footprint.max_coupling:.6g}"],
+        ["Fields", f"within ±{footprint.max_field:.6g}"],
+    ]
+    if gap and checked and checked.verification.verdict == "proved":
+        rows.append(["Gap", f"at least {shortened(gap, upward=False)}"])
+    return _section("hardware", "On hardware", "This is the model's Ising form, in spins of -1 and +1.", table(rows))
+
+
+def _size(checked: Checked, sizes: Sizes) -> Markup:
+    hidden, lower, paper, _ = sizes
     if not lower.units:
         words = "No lower bound above zero is known for this target."
     else:
@@ -202,7 +233,7 @@ def _size(checked: Checked) -> Markup:
             f" The count of Martens et al. (2013), n² + 1 = {checked.target.visible**2 + 1:,}, is only for functions "
             "of the number of ones, and this target is not known to be one."
         )
-    picture = _picture("Bars that compare counts of hidden units", 1.7, plots.draw_sizes, checked.sizes)
+    picture = _picture("Bars that compare counts of hidden units", 1.7, plots.draw_sizes, sizes)
     return _section("size", "Size", words, picture)
 
 
@@ -212,8 +243,7 @@ def _weights(model: RBM, shape: tuple[int, int] | None) -> Markup:
     return _section("weights", "Weights", weights_caption(model, shape), picture)
 
 
-def _comparison(checked: Checked) -> Markup:
-    comparison = checked.comparison
+def _comparison(checked: Checked, comparison: Comparison) -> Markup:
     if comparison.is_complete:
         words = "Every state that the claim is about is shown."
     else:
@@ -275,20 +305,24 @@ def _next_steps(model: RBM, path: str, checked: Checked | None) -> Iterator[tupl
 
 
 def _steps_about_the_claim(model: RBM, path: str, checked: Checked) -> Iterator[tuple[str, list[str]]]:
-    question = [*checked.arguments, f"--{checked.claim.kind}", str(checked.claim.size)]
+    flags = ["--ground-state", "--eps"] if checked.claim.kind == "ground state" else [f"--{checked.claim.kind}"]
+    question = [*checked.arguments, *flags, str(checked.claim.size)]
     building = ["compile", *([] if checked.arguments else ["TARGET"]), *question]
     building += [] if model.activation.is_soft else ["--activation", model.activation]
     if checked.verification.verdict == "proved":
         yield "Check the claim again, on any machine", ["verify", path, *question]
-        if checked.sizes.lower.units < model.hidden:
+        if checked.claim.kind == "ground state":
+            yield "Export it for an annealer", ["convert", path, "--vartype", "SPIN", "-o", "model.bqm"]
+            yield "Read the annealer's answers", ["decode", path, "SAMPLES"]
+        elif checked.lower_bound < model.hidden:
             yield "Search for a smaller model", [*building, "--time-limit", "60", "-o", "smaller.safetensors"]
         return
     # With a TARGET the default claim is eps, so a model that was built for a margin is easily asked the wrong question.
-    comparison = checked.comparison
-    margin = float(np.where(comparison.allowed, comparison.model, -comparison.model).min(initial=np.inf))
-    if checked.claim.kind == "eps" and checked.claim.size < margin < np.inf and not comparison.allowed.all():
-        asking = ["verify", path, *checked.arguments, "--margin", str(shortened(0.99 * margin, upward=False))]
-        yield "The signs of g look right, so try a margin claim instead", asking
+    if (comparison := checked.comparison) is not None and checked.claim.kind == "eps":
+        margin = float(np.where(comparison.allowed, comparison.model, -comparison.model).min(initial=np.inf))
+        if checked.claim.size < margin < np.inf and not comparison.allowed.all():
+            asking = ["verify", path, *checked.arguments, "--margin", str(shortened(0.99 * margin, upward=False))]
+            yield "The signs of g look right, so try a margin claim instead", asking
     yield "Build a model that meets the claim", [*building, "-o", "compiled.safetensors"]
     yield "Get the checker's answer in full", ["verify", path, *question, "--json"]
 

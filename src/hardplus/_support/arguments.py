@@ -61,9 +61,11 @@ def require(module: str, extra: str, purpose: str) -> Any:
         raise InputError(f"{purpose} needs {module.partition('.')[0]}: pip install 'hardplus[{extra}]'") from error
 
 
-def as_claim(eps: float | None, margin: float | None) -> Claim:
+def as_claim(eps: float | None, margin: float | None, *, ground_state: bool = False) -> Claim:
+    if ground_state and margin is not None:
+        raise InputError("a ground state is claimed with eps, not with a margin")
     if margin is None:
-        return Claim("eps", positive(DEFAULT_EPS if eps is None else eps, "eps"))
+        return Claim("ground state" if ground_state else "eps", positive(DEFAULT_EPS if eps is None else eps, "eps"))
     if eps is not None:
         raise InputError("give eps or margin, not both")
     return Claim("margin", positive(margin, "margin"))
