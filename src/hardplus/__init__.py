@@ -16,6 +16,7 @@ _HOMES = {
     "_exact.results": ("LogZ", "Marginals", "Mode", "Score"),
     "_api.inspecting": ("Inspection", "inspect"),
     "_api.learning": ("Training", "train"),
+    "_api.imputing": ("Imputation", "impute"),
     "_api.estimator": ("RBMEstimator",),
     "_api.reporting": (
         "Report",
@@ -49,6 +50,7 @@ __all__ = [
     "Decoding",
     "Export",
     "HardplusError",
+    "Imputation",
     "InputError",
     "Inspection",
     "LimitError",
@@ -71,6 +73,7 @@ __all__ = [
     "decode",
     "export",
     "gibbs",
+    "impute",
     "inspect",
     "load",
     "load_target",
@@ -97,6 +100,7 @@ if TYPE_CHECKING:
     from hardplus._api.converting import Conversion, convert, export
     from hardplus._api.decoding import BestRead, Decoding, decode
     from hardplus._api.estimator import RBMEstimator
+    from hardplus._api.imputing import Imputation, impute
     from hardplus._api.inference import log_z, marginals, mode, score
     from hardplus._api.inspecting import Inspection, inspect
     from hardplus._api.learning import Training, train

@@ -192,12 +192,8 @@ def test_npy_data(tmp_path, rows):
     [
         ("1,0,0\n1,1\n", 2, "found 2"),
         ("1,0,0\n1,0.5,0\n", 2, "column 2 holds '0.5'"),
-        ("1,0,0\n1,,0\n", 2, "column 2"),
         ("o,0,1\n1,1,0\n", 1, "column 1 holds 'o'"),
-        ("nan,nan,nan\n1,1,0\n", 1, "'nan'"),
         ("1o0\n110\n", 1, "1o0"),
-        ("a,b,c\n#N/A,0,0\n1,1,0\n", 2, "#N/A"),
-        ("NA,NA,NA\n1,1,0\n", 1, "'NA'"),
         ("1,0,0\n1,-1,1\n", 2, "both 0 and -1"),
         ("a,b,count\n1,0,1\n", 1, "'count' gives values"),
         ("x1,x2,x3,Freq\n1,0,1,1\n", 1, "'Freq' gives values"),
@@ -210,6 +206,13 @@ def test_bad_data_names_its_line_and_cause(write, text, line, cause):
     with pytest.raises(InputError, match=cause) as refusal:
         hardplus.score(MODEL, write(text))
     assert refusal.value.line == line
+
+
+@pytest.mark.parametrize(
+    "text", ["1,0,0\n1,,0\n", "nan,nan,nan\n1,1,0\n", "a,b,c\n#N/A,0,0\n1,1,0\n", "NA,NA,NA\n1,1,0\n"]
+)
+def test_a_row_with_missing_cells_is_no_title_or_header(write, text):
+    assert hardplus.score(MODEL, write(text)).rows == 2
 
 
 def test_an_array_is_read_as_its_file_is():

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from scipy.special import expit
 
 from hardplus._api.learning import train
@@ -120,7 +119,4 @@ class RBMEstimator(*_BASES):  # type: ignore[misc]
         if not reset:
             check_is_fitted(self)
         rows = validate_data(self, values, accept_sparse="csr", reset=reset)
-        if sparse.issparse(values):
-            # Bits become bytes before the zeros are filled in.
-            rows = (rows.astype(np.uint8) if np.isin(rows.data, (0, 1)).all() else rows).toarray()
         return as_rows(rows if self.binarize is None else rows > self.binarize)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from contextlib import nullcontext
 from dataclasses import replace
@@ -11,23 +10,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hardplus._api.arguments import Encodings, Evidence, TargetLike, name_of
-from hardplus._api.jobs import as_job, as_subject, naming_the_cause
+from hardplus._api.jobs import as_job, as_subject, check_rows_output, naming_the_cause, read_rows
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
-from hardplus._exact.conditioning import Conditioned, check_rows
+from hardplus._exact.conditioning import Conditioned
 from hardplus._exact.queries import Job, exact_log_z, exact_marginals, exact_mode, exact_score, score_by
 from hardplus._exact.results import LogZ, Marginals, Mode, Score
-from hardplus._formats.data import read_data
-from hardplus._formats.reads import Columns, is_sample_set, read_reads
+from hardplus._formats.data import write_numbers
 from hardplus._formats.source import PathLike
 from hardplus._source.evidence import weigh_evidence
-from hardplus._source.queries import Posed, target_log_z, target_marginals, target_mode, target_score
+from hardplus._source.missing import complete
+from hardplus._source.queries import Posed, target_log_z, target_marginals, target_mode
 from hardplus._source.tolerance import naming_a_tolerance, shortcut
 from hardplus._source.values import with_variables
-from hardplus._support.arguments import Seed, as_seed, as_states
+from hardplus._support.arguments import MISSING, Seed, as_seed
 from hardplus._support.assignments import Given
 from hardplus._support.budget import Progress
-from hardplus._targets.codebook import Codebook
 
 
 def log_z(
@@ -57,7 +55,8 @@ def log_z(
             model, unless it comes with an option of a target.
         method: "auto" takes the cheapest exact route; "enumerate", "eliminate" and "symmetric" insist on one;
             "ais" estimates. A target takes "auto" or "eliminate".
-        given: variables or bits to fix, by name: {"x1": 1} or "x1=1". Only the states that agree are summed.
+        given: variables or bits to fix, by name: {"x1": 1} or "x1=1"; or an array of all the bits, with NaN for the
+            free ones. Only the states that agree are summed.
         threads: all cores by default; with `workers`, the threads of each. Any number gives the same bits.
         device: "cpu" or "cuda".
         workers: start a Dask cluster of this many processes on this machine.
@@ -218,6 +217,7 @@ def score(
     model: TargetLike,
     data: ArrayLike | PathLike,
     *,
+    output: PathLike | None = None,
     method: str = "auto",
     given: Given = None,
     threads: int | None = None,
@@ -237,8 +237,10 @@ def score(
 ) -> Score:
     """Return the mean log-likelihood of data: bits of shape (rows, visible), a dimod `SampleSet`, or a file of these.
 
-    With `given` it is the mean of ln p(x | given), and every row must agree with the given bits. An exact score is
-    within 1e-8 * max(10, |score|). The other arguments, and the errors, are those of `log_z`.
+    The result also has each row's score, which `output` names a file for. A missing cell is summed out: it is NaN, None
+    or masked, and in a file also empty, `?` or `NA`. With `given` it is the mean of ln p(x | given), and every row must
+    agree with the given bits. An exact score is within 1e-8 * max(10, |score|), or with missing cells as exact as log Z
+    is. The other arguments, and the errors, are those of `log_z`.
 
     Example:
         >>> import hardplus
@@ -258,33 +260,30 @@ def score(
         evidence=evidence,
         encoding=encoding,
     )
-    posed = subject.posed
-    names = posed.target.names if isinstance(posed, Posed) else posed.whole.names
-    if is_sample_set(data):
-        hidden = 0 if isinstance(posed, Posed) else posed.whole.hidden
-        states = read_reads(data, Columns(Codebook(len(names), names), [len(names), len(names) + hidden])).repeated()
-    elif isinstance(data, str | os.PathLike):
-        states, warnings = read_data(data, names, subject.codebook)
-        posed = replace(posed, warnings=posed.warnings + warnings)
-    else:
-        states = np.atleast_2d(as_states(data, len(names)))
-    if not len(states):
-        raise InputError("the data has no rows")
-    check_rows(states, posed.given, names, name_of(data))
-    start = time.monotonic()
+    check_rows_output(output, model, data)
+    table = read_rows(subject, data)
+    posed, rows = replace(subject.posed, warnings=subject.posed.warnings + table.warnings), table.rows
+    missing, start = int(np.count_nonzero(rows == MISSING)), time.monotonic()
+    whole_rows = rows[rows.max(axis=1) < MISSING] if missing else rows
     if isinstance(posed, Posed):
+        logs = complete(posed, rows, job).log_weights
         with naming_the_cause(subject, model):
-            result = target_score(posed, states, job)
+            result = score_by(target_log_z(posed, job), logs)
     elif method == "ais":
-        from hardplus._sampling.ais import estimate_score
+        from hardplus._sampling.ais import estimate_log_z
 
-        result = estimate_score(posed, states, job, seed)
+        logs, hints = complete(posed, rows, job).log_weights, (rows == 1)[:, posed.free].view(np.uint8)
+        result = score_by(estimate_log_z(posed, job, seed, hints), logs)
     elif way := shortcut(posed, job, "log_z"):
-        result = score_by(way.log_z, posed.whole.log_weight(states))
+        result = score_by(way.log_z, complete(posed, rows, job).log_weights)
     else:
+        summed = complete(posed, rows, job).log_weights if missing else None
         with naming_a_tolerance(posed, job, "log_z"):
-            result = exact_score(posed, states, job)
-    return replace(result, log_z=_weighed(result.log_z, posed, job, start, states))
+            result = exact_score(posed, rows, job, summed)
+    if output is not None:
+        write_numbers(output, result.log_likelihoods)
+    log_z = _weighed(result.log_z, posed, job, start, whole_rows if len(whole_rows) else None)
+    return replace(result, log_z=log_z, missing=missing, path=name_of(output))
 
 
 def _weighed(log_z: LogZ, posed: Conditioned | Posed, job: Job, start: float, states: Bits | None = None) -> LogZ:

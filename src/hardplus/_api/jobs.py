@@ -7,15 +7,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from numpy.typing import ArrayLike
+
 from hardplus._api.arguments import as_reading, name_of
 from hardplus._core.errors import InputError, UnsatisfiableError
 from hardplus._exact.checkpoint import CheckpointFile
-from hardplus._exact.conditioning import Conditioned, condition_on
+from hardplus._exact.conditioning import Conditioned, condition_on, fill_in_given
 from hardplus._exact.gpu import DEVICES, GIBBS_CAPABILITY, require_gpu
 from hardplus._exact.planning import METHODS
 from hardplus._exact.queries import Job
-from hardplus._formats.atomic import check_writable, write_atomically
+from hardplus._formats.atomic import check_distinct, check_writable, write_atomically
+from hardplus._formats.data import Data, check_destination, read_data
 from hardplus._formats.libraries.codec import Reading
+from hardplus._formats.reads import Columns, is_sample_set, read_reads
 from hardplus._formats.source import PathLike
 from hardplus._formats.targets import TargetLike, load_target, model_or_target
 from hardplus._model import RBM, as_rbm
@@ -96,6 +100,26 @@ def as_subject(
     warnings = tuple(warning for warning in found.warnings if warning != unneeded)
     posed = Posed(found, found._codebook.fixed_bits(given), warnings, shown)
     return Subject(posed, posed.codebook)
+
+
+def read_rows(subject: Subject, data: ArrayLike | PathLike) -> Data:
+    """Read DATA for a subject, whose given bits fill the cells that are missing."""
+    posed = subject.posed
+    names, hidden = (posed.target.names, 0) if isinstance(posed, Posed) else (posed.whole.names, posed.whole.hidden)
+    if is_sample_set(data):
+        columns = Columns(Codebook(len(names), names), [len(names), len(names) + hidden])
+        table = Data(read_reads(data, columns).repeated(), names, is_headed=True)
+    else:
+        table = read_data(data, names, subject.codebook)
+    fill_in_given(table.rows, posed.given, names, name_of(data))
+    return table
+
+
+def check_rows_output(output: PathLike | None, model: object, data: object) -> None:
+    if output is not None:
+        check_destination(output, ["a column"], "the rows")
+        check_distinct(output, model, "the rows would overwrite their own model")
+        check_distinct(output, data, "the rows would overwrite their own data")
 
 
 def as_softplus(model: RBM | PathLike) -> RBM:

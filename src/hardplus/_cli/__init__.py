@@ -20,7 +20,7 @@ from hardplus._cli.compiling import compile_command
 from hardplus._cli.converting import convert_command
 from hardplus._cli.inference import logz_command, marginals_command, mode_command, score_command
 from hardplus._cli.inspecting import inspect_command
-from hardplus._cli.learning import train_command
+from hardplus._cli.learning import impute_command, train_command
 from hardplus._cli.output import (
     BAD_INPUT,
     NOT_FOUND,
@@ -41,6 +41,7 @@ _COMMANDS = (
     compile_command,
     convert_command,
     decode_command,
+    impute_command,
     inspect_command,
     logz_command,
     marginals_command,

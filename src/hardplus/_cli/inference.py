@@ -143,9 +143,12 @@ def mode_command(target: "str | hardplus.Target", as_json: bool, **options: Any)
 @click.command("score", epilog=TARGET_HELP)
 @takes_model_or_target
 @click.argument("data")
+@click.option("-o", "--output", metavar="FILE", help="Write each row's score to a .npy, .csv, .tsv or .txt file.")
 @_sum_options
 def score_command(target: "str | hardplus.Target", data: str, as_json: bool, **options: Any) -> None:
     """Compute the mean log-likelihood of DATA, rows of bits as text or .npy, under MODEL or TARGET.
+
+    A missing cell, which is empty, ?, NA or NaN, is summed out.
 
     \b
     Example:
@@ -154,14 +157,18 @@ def score_command(target: "str | hardplus.Target", data: str, as_json: bool, **o
     with progress_bar("Summing states") as progress:
         result = hardplus.score(target, data, progress=progress, **options)
     fields = {
-        "mean_log_likelihood": result.mean_log_likelihood,
-        "rows": result.rows,
+        **{key: getattr(result, key) for key in ("mean_log_likelihood", "standard_error", "rows", "missing", "path")},
         **_log_z_fields(result.log_z, options),
     }
     if result.interval is not None:
         fields |= {"interval": result.interval, "log_z_interval": result.log_z_interval}
-    summary = {"mean log-likelihood": estimated(result.mean_log_likelihood, result.interval, 12), "rows": result.rows}
-    print_result(as_json, fields, summary | _log_z_rows(result.log_z))
+    summary = {
+        "mean log-likelihood": estimated(result.mean_log_likelihood, result.interval, 12),
+        "standard error": None if result.standard_error is None else f"{result.standard_error:.3g}",
+        "rows": result.rows,
+        "missing cells": result.missing or None,
+    }
+    print_result(as_json, fields, summary | _log_z_rows(result.log_z) | {"written to": result.path})
 
 
 def _log_z_fields(result: "hardplus.LogZ", options: dict[str, Any]) -> dict[str, object]:

@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 import hardplus
-from hardplus._cli.options import json_option, threads_option
+from hardplus._cli.options import json_option, seed_option, threads_option
 from hardplus._cli.output import estimated, model_rows, print_result
+from hardplus._cli.targets import TARGET_HELP, takes_model_or_target
 from hardplus._cli.terminal import progress_bar
 from hardplus._support.wording import counted
 
@@ -72,3 +73,41 @@ def train_command(data: str, as_json: bool, **options: Any) -> None:
         "written to": result.path,
     }
     print_result(as_json, {key: getattr(result, key) for key in _JSON_KEYS} | {"log_z": result.log_z.value}, summary)
+
+
+@click.command("impute", epilog=TARGET_HELP)
+@takes_model_or_target
+@click.argument("data")
+@click.option("-o", "--output", required=True, metavar="FILE", help="The .npy, .csv, .tsv or .txt file to write.")
+@click.option(
+    "--method", default="auto", metavar="auto|exact|gibbs", help="auto runs chains only where sums are out of reach."
+)
+@click.option(
+    "--time-limit",
+    type=float,
+    metavar="SECONDS",
+    help="The most that exact sums may cost, and the work to spend on chains.  [default: 600, or 3600 for exact; 30]",
+)
+@seed_option
+@threads_option
+@json_option
+def impute_command(target: "str | hardplus.Target", data: str, as_json: bool, **options: Any) -> None:
+    """Write DATA with each missing cell's probability of being 1, given the rest of its row, under MODEL or TARGET.
+
+    A missing cell is empty, ?, NA or NaN.
+
+    \b
+    Example:
+      hardplus impute trained.safetensors survey.csv -o filled.csv
+    """
+    with progress_bar("Filling in rows") as progress:
+        result = hardplus.impute(target, data, progress=progress, **options)
+    keys = "rows", "missing", "method", "exact", "standard_error", "seed", "path", "warnings"
+    summary = {
+        "rows": result.rows,
+        "missing cells": result.missing,
+        "method": "exact" if result.exact else f"Gibbs chains, with a standard error near {result.standard_error:.2g}",
+        "seed": result.seed,
+        "written to": result.path,
+    }
+    print_result(as_json, {key: getattr(result, key) for key in keys}, summary)

@@ -45,12 +45,14 @@ class Conditioned:
         return dict(zip(fixed.tolist(), self.template[fixed].tolist(), strict=True))
 
 
-def check_rows(states: Bits, given: Mapping[int, int], names: Sequence[str], file: str | None) -> None:
-    """Refuse data that disagrees with the given bits."""
+def fill_in_given(states: Bits, given: Mapping[int, int], names: Sequence[str], file: str | None) -> None:
+    """Write the given bits into rows where they are missing, and refuse a row that disagrees with them."""
     fixed = sorted(given)
-    for row, column in np.argwhere(states[:, fixed] != [given[unit] for unit in fixed])[:1]:
+    bits = np.array([given[unit] for unit in fixed], dtype=np.uint8)
+    for row, column in np.argwhere(states[:, fixed] == 1 - bits)[:1]:
         name, bit = names[fixed[column]], given[fixed[column]]
         raise InputError(f"row {row + 1} has {name}={1 - bit}, which is impossible given {name}={bit}", file)
+    states[:, fixed] = bits
 
 
 def condition(model: RBM, given: Given = None, warnings: tuple[str, ...] = ()) -> Conditioned:

@@ -109,19 +109,25 @@ def exact_mode(conditioned: Conditioned, job: Job) -> Mode:
     return Mode(state, value, chosen.method, is_exact, gap, chosen.description, model.names, conditioned.warnings)
 
 
-def exact_score(conditioned: Conditioned, states: Bits, job: Job) -> Score:
+def exact_score(conditioned: Conditioned, states: Bits, job: Job, log_weights: Floats | None = None) -> Score:
+    """Score whole states, or else rows that have these log-weights."""
     chosen, answers = _solve(conditioned, job, "log_z", "score")
     log_z, model = _log_z(chosen, answers, job), conditioned.whole
+    if log_weights is not None:
+        return score_by(log_z, log_weights)
     # With log Z in the offset, a huge log Z cancels before anything is rounded.
-    logs = model._log_weights(states, [model.offset, *(-term for term in _log_terms(chosen, answers))])
-    mean = math.fsum(logs / len(logs))
-    check_rounding(chosen, "the log-likelihood", mean, tolerance=4e-9)
-    return Score(mean, len(states), log_z)
+    result = _score(log_z, model._log_weights(states, [model.offset, *(-term for term in _log_terms(chosen, answers))]))
+    check_rounding(chosen, "the log-likelihood", result.mean_log_likelihood, tolerance=4e-9)
+    return result
 
 
 def score_by(log_z: LogZ, logs: Floats) -> Score:
     """Return the score of rows that have these log-weights."""
-    return Score(math.fsum((logs - log_z.value) / len(logs)), len(logs), log_z)
+    return _score(log_z, logs - log_z.value)
+
+
+def _score(log_z: LogZ, likelihoods: Floats) -> Score:
+    return Score(math.fsum(likelihoods / len(likelihoods)), len(likelihoods), log_z, read_only(likelihoods))
 
 
 def exact_draws(

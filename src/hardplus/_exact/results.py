@@ -7,6 +7,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from hardplus._core.arrays import Bits, Floats
 from hardplus._support.display import Displayed
 
@@ -104,11 +106,29 @@ class _Normalised(Evidenced):
 
 @dataclass(frozen=True)
 class Score(_Normalised, _Diagnosed):
-    """The mean of ln p(x) over rows of data, with the log Z that it rests on, whose other attributes it shares."""
+    """The mean of ln p(x) over rows of data, with the log Z that it rests on, whose other attributes it shares.
+
+    Attributes:
+        log_likelihoods: each row's, shape (rows,).
+        missing: the number of cells that were missing, and were summed out.
+        path: the file that the rows' scores were written to, if they were.
+    """
 
     mean_log_likelihood: float
     rows: int
     log_z: LogZ
+    log_likelihoods: Floats = field(default_factory=lambda: np.zeros(0), compare=False, repr=False)
+    missing: int = 0
+    path: str | None = None
+
+    @property
+    def standard_error(self) -> float | None:
+        """That of the mean, from how the rows vary. It leaves out any error of log Z, and is None for one row."""
+        if (count := len(self.log_likelihoods)) < 2:
+            return None
+        # Unlike a sum of squares, hypot does not overflow.
+        deviations = (self.log_likelihoods - self.mean_log_likelihood) / math.sqrt(count * (count - 1))
+        return float(np.hypot.reduce(deviations))
 
     @property
     def interval(self) -> tuple[float, float] | None:

@@ -2,19 +2,22 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from hardplus._core.arrays import Bits
+from hardplus._core.arrays import Bits, Floats
 from hardplus._core.errors import InputError
-from hardplus._formats.atomic import check_writable, is_stream
+from hardplus._formats.atomic import check_writable, is_stream, open_atomically
 from hardplus._formats.numerals import is_number
-from hardplus._formats.reads import read_values
+from hardplus._formats.reads import read_array, read_values
 from hardplus._formats.sheets.cells import NO_BIT, bit_code
+from hardplus._formats.sheets.gaps import with_gaps_marked
 from hardplus._formats.sheets.headings import heading_key
 from hardplus._formats.sheets.sheet import Sheet
 from hardplus._formats.source import MAX_UNPACKED_BYTES, PathLike, Source, blaming, check_path, read_npy, read_source
@@ -28,22 +31,36 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ","}
 _PREFIX = "bit_"
 
 
-def read_data(path: PathLike, names: Sequence[str], codebook: Codebook | None = None) -> tuple[Bits, tuple[str, ...]]:
-    """Return the rows, shape (rows, len(names)), and where they may not be read as they were meant.
+class Data(NamedTuple):
+    """Bits or `MISSING`, shape (rows, len(names)), and where they may not have been read as they were meant."""
 
-    A header that holds all these names picks the columns. So does one that names the variables of a `codebook`.
-    """
-    source = read_source(path, MAX_UNPACKED_BYTES)
+    rows: Bits
+    names: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+    # Whether the columns came with names.
+    is_headed: bool = False
+    # If they were read from text with a column for each bit, that text.
+    source: Source | None = None
+
+
+def read_data(data: ArrayLike | PathLike, names: Sequence[str], codebook: Codebook | None = None) -> Data:
+    """A header that holds all these names picks the columns. So does one that names the variables of a `codebook`."""
+    names, codebook = tuple(names), codebook or Codebook(len(names), tuple(names))
+    if not isinstance(data, str | os.PathLike):
+        return Data(read_array(data, names, codebook), names, is_headed=hasattr(data, "columns"))
+    source = read_source(data, MAX_UNPACKED_BYTES)
     with blaming(source.name):
         if source.data.startswith(np.lib.format.MAGIC_PREFIX) or source.suffix == ".npy":
-            return as_rows(read_npy(source.data), len(names)), ()
-        if codebook is not None and codebook.visible == len(names) and (reads := read_values(source, codebook)):
-            return reads.repeated(), ()
-        return _text_rows(source, names)
+            return Data(as_rows(read_npy(source.data), len(names), may_miss=True), names)
+        if codebook.visible == len(names) and (reads := read_values(source, codebook, may_miss=True)):
+            return Data(reads.repeated(), names, is_headed=True)
+        source, warnings = with_gaps_marked(source, len(names))
+        table = _text_rows(source, names)
+        return table._replace(warnings=warnings + table.warnings)
 
 
-def _text_rows(source: Source, names: Sequence[str]) -> tuple[Bits, tuple[str, ...]]:
-    sheet = Sheet(source)
+def _text_rows(source: Source, names: Sequence[str]) -> Data:
+    sheet = Sheet(source, may_miss=True)
     columns = _columns(sheet, names)
     spare = sorted(set(sheet.columns) - set(columns))
     suspect = next((column for column in spare if heading_key(sheet.labels[column]) in _MAY_BE_VALUES), None)
@@ -53,7 +70,9 @@ def _text_rows(source: Source, names: Sequence[str]) -> tuple[Bits, tuple[str, .
     if rows.shape[1] != len(names):
         cause = f"expected {counted(len(names), 'column')}, like the model's visible units"
         raise InputError(f"{cause}, but found {rows.shape[1]}", line=sheet.first.line)
-    return rows, tuple(sheet.warnings)
+    return Data(
+        rows, tuple(names), tuple(sheet.warnings), any(sheet.labels), source if len(columns) == len(names) else None
+    )
 
 
 def _gives_values(sheet: Sheet, column: int) -> InputError:
@@ -81,12 +100,12 @@ def _columns(sheet: Sheet, names: Sequence[str]) -> list[int]:
     return sheet.columns
 
 
-def check_destination(path: PathLike, names: Sequence[str]) -> None:
+def check_destination(path: PathLike, names: Sequence[str], what: str = "samples") -> None:
     check_path(path)
     suffix = _suffix(path)
     if suffix not in (".npy", *_SEPARATORS):
         raise InputError(
-            f"samples are written to .npy, {', '.join(_SEPARATORS)}: give the file one of these endings", path
+            f"{what} are written to .npy, {', '.join(_SEPARATORS)}: give the file one of these endings", path
         )
     if suffix != ".npy" and not names:
         raise InputError("the model has no visible units, and text cannot hold empty rows: write to .npy", path)
@@ -105,6 +124,41 @@ def write_rows(stream: BinaryIO, path: PathLike, rows: Iterable[Iterable[object]
     text = io.StringIO()
     csv.writer(text, delimiter=_SEPARATORS[_suffix(path)], lineterminator="\n").writerows(rows)
     stream.write(text.getvalue().encode(errors="backslashreplace"))
+
+
+def write_numbers(path: PathLike, numbers: Floats, header: Sequence[str] = ()) -> None:
+    """Write an array with one number, or one row of them, for each row of data."""
+    with open_atomically(path) as stream:
+        if _suffix(path) == ".npy":
+            np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(numbers))
+            stream.write(numbers.data)
+        else:
+            rows = (map(_plain, row.tolist()) for row in numbers.reshape(len(numbers), -1))
+            write_rows(stream, path, chain([map(inert, header)] if header else [], rows))
+
+
+def write_filled(path: PathLike, data: Data, chances: Floats) -> None:
+    """Write data with these in place of its bits. Text that was read keeps its order, and its other columns."""
+    if data.source is None or _suffix(path) == ".npy":
+        write_numbers(path, chances, data.names if data.is_headed else ())
+        return
+    sheet = Sheet(data.source, may_miss=True)
+    columns = _columns(sheet, data.names)
+
+    def rows() -> Iterator[list[object]]:
+        if data.is_headed:
+            yield [*map(inert, sheet.labels)]
+        for (_, cells), numbers in zip(sheet.records(max(columns)), chances, strict=True):
+            filled = dict(zip(columns, map(_plain, numbers.tolist()), strict=True))
+            cells = cells + [""] * (len(sheet.labels) - len(cells))
+            yield [filled.get(column, cell if is_number(cell) else inert(cell)) for column, cell in enumerate(cells)]
+
+    with open_atomically(path) as stream:
+        write_rows(stream, path, rows())
+
+
+def _plain(number: float) -> float:
+    return int(number) if number in (0, 1) else number
 
 
 class SampleWriter:
@@ -208,6 +262,6 @@ def _reads_back(header: bytes, states: Bits, names: Sequence[str], separator: st
     numbers = np.arange(len(names)) >> np.arange(len(names).bit_length())[:, None] & 1
     probe = np.vstack([states[:3], numbers[: None if len(states) >= 3 else 0]]).astype(np.uint8)
     try:
-        return np.array_equal(_text_rows(Source("samples", header + _body(probe, separator)), names)[0], probe)
+        return np.array_equal(_text_rows(Source("samples", header + _body(probe, separator)), names).rows, probe)
     except InputError:
         return False

@@ -15,11 +15,11 @@ from hardplus._core.arrays import Bits, Ints
 from hardplus._core.errors import InputError
 from hardplus._formats.numerals import read_count
 from hardplus._formats.readers.dimod_models import is_dimod_object
-from hardplus._formats.sheets.cells import Row, split_row
+from hardplus._formats.sheets.cells import Row, is_missing, split_row
 from hardplus._formats.sheets.headings import MAX_TITLES, VALUE_COLUMNS, heading_key, split_rows
 from hardplus._formats.sheets.sheet import Sheet
 from hardplus._formats.source import MAX_UNPACKED_BYTES, PathLike, Source, blaming, read_npy, read_source, suffix_of
-from hardplus._support.arguments import as_rows, require
+from hardplus._support.arguments import MISSING, as_rows, require
 from hardplus._support.names import distinct_names
 from hardplus._support.wording import counted, listed, quoted
 from hardplus._targets.codebook import Codebook
@@ -179,16 +179,16 @@ def _of_text(source: Source, columns: Columns) -> Reads:
     return _with_counts(states, _counts(cells))._replace(warnings=tuple(warnings))
 
 
-def read_values(source: Source, codebook: Codebook) -> Reads | None:
+def read_values(source: Source, codebook: Codebook, *, may_miss: bool = False) -> Reads | None:
     """Read a table of the source's variables, as `sample` writes it. Return None unless its header says that it is."""
     rows = (row for row in split_rows(source.lines()) if not row.is_comment)
     for header in islice(rows, MAX_TITLES if codebook.coded else 0):
         if (places := _places_of_values(codebook, header.cells)) is not None:
-            return _of_values(source, header, places, codebook)
+            return _of_values(source, header, places, codebook, may_miss)
     return None
 
 
-def _of_values(source: Source, header: Row, places: list[int], codebook: Codebook) -> Reads:
+def _of_values(source: Source, header: Row, places: list[int], codebook: Codebook, may_miss: bool) -> Reads:
     lines = ((number, line) for number, line in source.lines() if number > header.line)
     rows = (split_row(number, line, only=header.separator) for number, line in lines)
     kept = [row for row in rows if row.cells and not row.is_comment and row.cells != header.cells]
@@ -199,7 +199,32 @@ def _of_values(source: Source, header: Row, places: list[int], codebook: Codeboo
         raise InputError(f"expected {counted(width, 'column')}, but found {len(row.cells)}", line=row.line)
     table = np.array([[*row.cells, *[""] * (width - len(row.cells))] for row in kept], dtype=object)
     cells = [] if count_column is None else list(zip((row.line for row in kept), table[:, count_column], strict=True))
-    return _with_counts(codebook.encode(list(table[:, places].T), "a row"), _counts(cells))
+    states = _encoded(codebook, table[:, places]) if may_miss else codebook.encode(list(table[:, places].T), "a row")
+    return _with_counts(states, _counts(cells))
+
+
+def _encoded(codebook: Codebook, table: NDArray[Any]) -> Bits:
+    """Encode a column for each variable. All the bits of a value that is missing are `MISSING`."""
+    columns, gaps = [], []
+    for variable, cells in zip(codebook.variables, table.astype(str).T, strict=True):
+        words = set(map(str, variable.values)) if isinstance(variable.values, tuple) else set()
+        gaps.append(np.isin(cells, [cell for cell in set(cells.tolist()) - words if not cell or is_missing(cell)]))
+        columns.append(np.where(gaps[-1], str(variable.values[0]), cells))
+    states = codebook.encode(columns, "a row")
+    for variable, is_gap in zip(codebook.variables, gaps, strict=True):
+        states[np.ix_(is_gap, np.array(variable.units, dtype=np.int64))] = MISSING
+    return states
+
+
+def read_array(table: Any, names: Sequence[str], codebook: Codebook) -> Bits:
+    """Take rows that may have missing cells. A DataFrame's columns go by name, if they have all the names."""
+    labels = list(getattr(table, "columns", ()))
+    if codebook.visible == len(names) and (places := _places_of_values(codebook, labels)):
+        return _encoded(codebook, table.iloc[:, places].to_numpy())
+    if places := _places(names, labels):
+        table = table.iloc[:, places]
+    is_one_row = np.ndim(table[:1] if isinstance(table, list | tuple) else table) == 1
+    return as_rows([table] if is_one_row and len(table) else table, len(names), may_miss=True)
 
 
 def _value_columns(labels: Sequence[str], taken: Collection[int]) -> tuple[list[int], int | None]:

@@ -5,8 +5,8 @@ from scipy import special
 
 from hardplus._core.arrays import Bits, Floats, Ints
 from hardplus._exact.conditioning import Conditioned
-from hardplus._exact.queries import Job, score_by
-from hardplus._exact.results import LogZ, Score
+from hardplus._exact.queries import Job
+from hardplus._exact.results import LogZ
 from hardplus._model import RBM
 from hardplus._sampling.annealing import bennett, forward, log_mean, reverse
 from hardplus._sampling.cuda import moved_to_gpu
@@ -65,11 +65,6 @@ def estimate_log_z(conditioned: Conditioned, job: Job, seed: int, data: Bits | N
     }
     route, interval = f"{chains} chains annealed over {sweeps} sweeps", (low + offset - margin, high + offset + margin)
     return LogZ(value + offset, "ais", False, route, interval, conditioned.warnings + warnings, diagnostics)
-
-
-def estimate_score(conditioned: Conditioned, states: Bits, job: Job, seed: int) -> Score:
-    log_z = estimate_log_z(conditioned, job, seed, states[:, conditioned.free])
-    return score_by(log_z, conditioned.whole.log_weight(states))
 
 
 def conclude(

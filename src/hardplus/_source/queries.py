@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hardplus._core.arrays import Bits, Floats, read_only
-from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
+from hardplus._core.errors import LimitError, UnsatisfiableError
 from hardplus._core.variables import Variable
 from hardplus._exact.queries import (
     DEFAULT_SECONDS,
@@ -17,9 +17,8 @@ from hardplus._exact.queries import (
     carry_out_draws,
     check_probabilities,
     check_rounding,
-    score_by,
 )
-from hardplus._exact.results import LogZ, Marginals, Mode, Score
+from hardplus._exact.results import LogZ, Marginals, Mode
 from hardplus._exact.route import PartialSum, Query
 from hardplus._source.counter import HASHING
 from hardplus._source.planning import TargetPlan, plan_target
@@ -117,15 +116,6 @@ def target_mode(posed: Posed, job: Job) -> Mode:
     check_rounding(chosen, "the mode's log-weight", value)
     state, names = read_only(_state(chosen, answers)), posed.target.names
     return Mode(state, value, chosen.method, doubt <= 1e-8, doubt, chosen.description, names, posed.warnings)
-
-
-def target_score(posed: Posed, states: Bits, job: Job) -> Score:
-    logs = posed.target.log_weight(states)
-    for row in np.flatnonzero(logs == -np.inf)[:1]:
-        broken = posed.target._first_broken(states[row, None])[0]
-        raise InputError(f"row {row + 1} has probability 0 under the target, since it breaks {broken}")
-    log_z = _log_z(posed, *_run(posed.plan("log_z", job), job, "score"), job)
-    return score_by(log_z, logs)
 
 
 def target_draws(posed: Posed, job: Job, count: int, seed: int, take: Callable[[Bits], None]) -> LogZ:

@@ -10,11 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hardplus._core.arrays import Bits, Floats, read_only
+from hardplus._core.arrays import Bits, Floats, Mask, read_only
 from hardplus._core.claim import Claim
 from hardplus._core.errors import InputError
+from hardplus._support.wording import quoted
 
 DEFAULT_EPS = 1e-3
+# Among bits, this stands for a cell that is missing.
+MISSING = 2
+ONLY_WHOLE_ROWS = "only score and impute take missing cells, so fill it in or drop the row"
 BIT_SPELLINGS = {"0": 0, "1": 1, "false": 0, "true": 1}
 
 Seed = int | np.random.Generator | None
@@ -107,21 +111,63 @@ def as_states(values: ArrayLike, visible: int) -> Bits:
         raise InputError(f"the data has {given.shape[-1]} columns, but the model has {visible} visible units")
     bad = np.atleast_2d((given != 0) & (given != 1))
     if bad.any():
-        row, column = np.argwhere(bad)[0]
-        value = np.atleast_2d(given)[row, column]
-        raise InputError(f"the data must be 0 or 1, but row {row + 1}, column {column + 1} holds {value}")
+        raise _no_bit(np.atleast_2d(given), bad)
     return given.astype(np.uint8)
 
 
-def as_rows(values: ArrayLike, visible: int | None = None) -> Bits:
-    """Return at least one row of bits or of spins, shape (rows, visible), as checked bits."""
-    rows = _as_numbers(values, "the data")
+def as_rows(values: ArrayLike, visible: int | None = None, *, may_miss: bool = False) -> Bits:
+    """Return at least one row of bits or of spins, shape (rows, visible), as checked bits.
+
+    With `may_miss`, a cell that is NaN, None or masked becomes `MISSING`.
+    """
+    rows, is_missing = _cells_of(values)
     if rows.ndim != 2:
         raise InputError(f"the data must be rows of bits, but has shape {rows.shape}")
     if not len(rows):
         raise InputError("there are no rows of bits")
-    is_spins = rows.dtype.kind in "if" and bool(np.all((rows == 1) | (rows == -1)))
-    return as_states(rows > 0 if is_spins else rows, rows.shape[1] if visible is None else visible)
+    if visible not in (None, rows.shape[1]):
+        raise InputError(f"the data has {rows.shape[1]} columns, but the model has {visible} visible units")
+    is_one = (rows == 1) & ~is_missing
+    is_fine = is_one | is_missing
+    if not np.all(is_fine | (rows == 0)) and not np.all(is_fine | (rows == -1)):
+        is_spins = np.count_nonzero(rows == -1) > np.count_nonzero(rows == 0)
+        raise _no_bit(rows, ~is_fine & (rows != -int(is_spins)))
+    if not may_miss and is_missing.any():
+        row, column = np.unravel_index(is_missing.argmax(), rows.shape)
+        raise InputError(f"row {row + 1}, column {column + 1} is missing; {ONLY_WHOLE_ROWS}")
+    bits: Bits = np.ascontiguousarray(is_one).view(np.uint8)
+    bits[is_missing] = MISSING
+    return bits
+
+
+def _cells_of(values: Any) -> tuple[NDArray[Any], Mask]:
+    """Return an array whose cells can be compared with numbers, and which of them are missing."""
+    if hasattr(values, "tocsr"):
+        # Bits become bytes before the zeros are filled in.
+        matrix = values.tocsr()
+        values = (matrix.astype(np.uint8) if np.isin(matrix.data, (0, 1)).all() else matrix).toarray()
+    if hasattr(values, "isna") and (cells := values.to_numpy()).dtype == object:
+        # pandas' own NA is neither equal nor unequal to anything.
+        values = np.where(values.isna(), None, cells)
+    try:
+        array = np.ma.asanyarray(values)
+    except ValueError as error:
+        raise InputError("the data is not a rectangular array") from error
+    cells, is_missing = np.asarray(array.data), np.ma.getmaskarray(array)
+    if cells.dtype.kind in "SU":
+        # One word in a list has made text of all its numbers.
+        cells = np.array(values, dtype=object)
+    if cells.dtype.kind not in "biufO":
+        raise InputError(f"the data must hold real numbers, not {cells.dtype}")
+    if cells.dtype == object:
+        is_missing = is_missing | np.equal(cells, None)  # type: ignore[call-overload]
+    return cells, is_missing | (cells != cells)
+
+
+def _no_bit(cells: NDArray[Any], is_bad: Mask) -> InputError:
+    row, column = np.unravel_index(is_bad.argmax(), cells.shape)
+    value = quoted(cell) if isinstance(cell := cells[row, column], str) else cell
+    return InputError(f"the data must be 0 or 1, but row {row + 1}, column {column + 1} holds {value}")
 
 
 def indices_fit(indices: NDArray[Any], starts: NDArray[Any], size: int) -> bool:
@@ -136,7 +182,7 @@ def indices_fit(indices: NDArray[Any], starts: NDArray[Any], size: int) -> bool:
 def check_unmasked(values: object, name: str) -> None:
     """Refuse masked entries, which a conversion to an array would replace with whatever lies under the mask."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise InputError(f"{name} has masked entries, and missing values are not supported: fill them in or drop them")
+        raise InputError(f"{name} has masked entries, which are not supported here: fill them in or drop them")
     if isinstance(values, list | tuple) and values and isinstance(values[0], list | tuple | np.ndarray):
         for row in values:
             check_unmasked(row, name)

@@ -7,23 +7,44 @@ from typing import Any
 from unicodedata import normalize
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hardplus._core.errors import InputError
-from hardplus._support.arguments import BIT_SPELLINGS
+from hardplus._support.arguments import BIT_SPELLINGS, MISSING, as_rows
 from hardplus._support.wording import listed, quoted
 
 # "x1=1,x4=0", or {"x1": 1, "x4": 0}. A key may also be the label, such as 0 or (2, 3), whose text is the name.
-Given = str | Mapping[Any, Any] | None
+# An array has an entry for each bit, which is NaN, None or masked where that is free.
+Given = str | Mapping[Any, Any] | Sequence[float | None] | NDArray[Any] | None
 
 
 def read_given(given: Given, names: Sequence[str], option: str = "given", noun: str = "visible unit") -> dict[int, int]:
     """Return the bit that is given to each variable, by its position. `option` and `noun` word the errors."""
     bits: dict[int, int] = {}
-    for position, stated in read_pairs(given, names, option, noun):
+    for position, stated in read_pairs(by_name(given, names, option), names, option, noun):
         value = read_bit(stated, names[position], option, noun, is_text=isinstance(given, str))
         if bits.setdefault(position, value) != value:
             raise InputError(f"{option} sets {names[position]} to both 0 and 1")
     return bits
+
+
+def by_name(given: Given, names: Sequence[str], option: str) -> Given:
+    """Turn an array into a mapping. A row of a DataFrame goes by its labels, if those are all among the names."""
+    entries: Any = given
+    if hasattr(entries, "dropna") and set(map(str, entries.index)) <= set(names):
+        return dict(entries.dropna())
+    if not isinstance(given, list | tuple) and not hasattr(given, "__array__"):
+        return given
+    cells: NDArray[Any] = np.ma.array(entries, dtype=object)
+    if cells.shape != (len(names),):
+        raise InputError(
+            f"{option} as an array needs an entry for each of the {len(names)} bits, and NaN for a free one"
+        )
+    try:
+        bits = as_rows([cells], may_miss=True)[0].tolist()
+    except InputError as error:
+        raise InputError(f"{option} must hold 0, 1 or NaN, but {error.cause.partition('row 1, ')[2]}") from error
+    return {name: bit for name, bit in zip(names, bits, strict=True) if bit != MISSING}
 
 
 def read_bit(stated: Any, name: str, option: str, noun: str, *, is_text: bool) -> int:
@@ -40,7 +61,9 @@ def read_pairs(
     if given is None:
         return
     if not isinstance(given, str | Mapping):
-        raise InputError(f"{option} must be text such as 'x1=1,x4=0', or a mapping from names to values, not {given!r}")
+        raise InputError(
+            f"{option} must be text such as 'x1=1,x4=0', a mapping from names to values, or an array, not {given!r}"
+        )
     positions = {normalize("NFC", name): position for position, name in enumerate(names)}
     positions |= {name: position for position, name in enumerate(names)}
     for label, value in split_pairs(given, list(positions), option) if isinstance(given, str) else given.items():

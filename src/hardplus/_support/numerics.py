@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln
 
-from hardplus._core.arrays import Floats
+from hardplus._core.arrays import Bits, Floats, Ints
 from hardplus._core.errors import LimitError
 from hardplus._core.network import Activation
 
@@ -66,6 +66,13 @@ def log_sum(values: Floats) -> float:
     if not np.isfinite(peak):
         return peak
     return float(peak + np.log(np.exp(np.maximum(values - peak, _LOWEST_EXPONENT)).sum()))
+
+
+def distinct_rows(rows: Bits) -> tuple[Ints, Ints]:
+    """Return where each distinct row first stands, and which of those each row is. NumPy's own way is far slower."""
+    texts = np.ascontiguousarray(rows).view(f"V{rows.shape[1]}").ravel()
+    _, firsts, groups = np.unique(texts, return_index=True, return_inverse=True)
+    return firsts, groups
 
 
 def log_choose(size: ArrayLike, chosen: ArrayLike) -> Floats:

@@ -23,7 +23,7 @@ from hardplus._core.errors import InputError
 from hardplus._core.terms import Term
 from hardplus._core.variables import ENCODINGS, Values, Variable, size_of, width_of
 from hardplus._support.arguments import BIT_SPELLINGS
-from hardplus._support.assignments import Given, read_bit, read_pairs
+from hardplus._support.assignments import Given, by_name, read_bit, read_pairs
 from hardplus._support.names import default_names
 from hardplus._support.wording import counted, listed
 from hardplus._targets.numbers import Exact, as_meant
@@ -152,6 +152,7 @@ class Codebook:
         fixed: dict[int, int] = {}
         seen: dict[int, int] = {}
         names = [*bit_names, *(each.name for each in variables)]
+        given = by_name(given, bit_names, option)
         for position, stated in read_pairs(given, names, option, "variable", self.names if variables else None):
             if position < self.visible:
                 bits = {position: read_bit(stated, names[position], option, "bit", is_text=isinstance(given, str))}

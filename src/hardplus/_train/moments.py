@@ -20,7 +20,7 @@ from hardplus._exact.executors import Executor
 from hardplus._exact.pairs import exact_moments
 from hardplus._model import RBM
 from hardplus._support.budget import NANOSECOND
-from hardplus._support.numerics import log_sum
+from hardplus._support.numerics import distinct_rows, log_sum
 
 _Result = TypeVar("_Result")
 
@@ -43,9 +43,8 @@ class Distribution:
 
     @classmethod
     def of_rows(cls, rows: Bits, counts: Ints | None = None) -> Distribution:
-        packed = np.ascontiguousarray(np.packbits(rows, axis=1))
-        _, firsts, groups = np.unique(packed.view(f"V{packed.shape[1]}"), return_index=True, return_inverse=True)
-        totals = np.bincount(groups.ravel(), counts)
+        firsts, groups = distinct_rows(np.packbits(rows, axis=1))
+        totals = np.bincount(groups, counts)
         return cls(rows[firsts], totals / totals.sum(), float(totals.sum()))
 
     @property

@@ -9,7 +9,7 @@ from hardplus._core.errors import InputError
 from hardplus._formats.numerals import is_number
 
 # The codes of cells that hold a bit. Spins are kept apart from bits, since a file must not mix the two.
-ZERO, ONE, MINUS_ONE, NO_BIT = range(4)
+ZERO, ONE, MINUS_ONE, NO_BIT, GAP = range(5)
 
 _WORDS = {
     **dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"), ONE),
@@ -84,7 +84,16 @@ def is_bit_string(cell: str) -> bool:
     return len(cell) > 1 and not cell.strip("01")
 
 
+def is_missing(cell: str) -> bool:
+    return cell.lower().lstrip("+-#") in ("na", "n/a", "<na>", "nan", "null", "none", "?")
+
+
+@lru_cache(maxsize=1024)
+def bit_or_gap_code(cell: str) -> int:
+    return GAP if is_missing(cell) else bit_code(cell)
+
+
 def is_value(cell: str) -> bool:
     """Whether a cell holds a number, a bit, or the mark of a missing one, rather than a word."""
-    missing = cell.lower().lstrip("+-#") in ("na", "n/a", "nan", "null", "none", "inf", "?")
-    return missing or bit_code(cell) != NO_BIT or is_number(cell) or is_bit_string(cell)
+    is_infinite = cell.lower().lstrip("+-#") == "inf"
+    return is_infinite or bit_or_gap_code(cell) != NO_BIT or is_number(cell) or is_bit_string(cell)

@@ -149,7 +149,7 @@ def _is_data(row: Row, above: list[Row]) -> bool:
     if _is_numbering(row):
         # Under a header, 0, 1, 2 is two bits and a count.
         return not _has_values(row) and (is_under_header(row, above) or any(map(_has_values, above)))
-    if len(cells) == 1 and 2 * sum(map(cells[0].count, "01")) > len(cells[0]):
+    if len(cells) == 1 and 2 * sum(map(cells[0].count, "01?")) > len(cells[0]):
         return not re.fullmatch(r"[xv][0-9]{2}|[0-9]{2,4}([-./])[0-9]{2}\1[0-9]{2,4}", cells[0], re.IGNORECASE)
     values, bits = sum(map(is_value, cells)), sum(bit_code(cell) != NO_BIT or is_bit_string(cell) for cell in cells)
     has_labels = is_under_header(row, above) and row.separator != " "

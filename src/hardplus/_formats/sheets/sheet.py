@@ -1,14 +1,24 @@
 """A table of bits in text, as people and spreadsheets save it."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 import numpy as np
 
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
-from hardplus._formats.sheets.cells import MINUS_ONE, NO_BIT, ONE, ZERO, Row, bit_code, is_bit_string, is_value
+from hardplus._formats.sheets.cells import (
+    GAP,
+    MINUS_ONE,
+    NO_BIT,
+    ONE,
+    ZERO,
+    Row,
+    bit_or_gap_code,
+    is_bit_string,
+    is_value,
+)
 from hardplus._formats.sheets.headings import (
     VALUE_COLUMNS,
     find_header,
@@ -24,15 +34,17 @@ from hardplus._formats.sheets.headings import (
     split_top,
 )
 from hardplus._formats.source import Source
+from hardplus._support.arguments import MISSING, ONLY_WHOLE_ROWS
 from hardplus._support.wording import counted, quoted
 
-_STRING_CODES = bytes.maketrans(b"01", bytes([ZERO, ONE]))
+_STRING_CODES = bytes.maketrans(b"01?", bytes([ZERO, ONE, GAP]))
+_STORED = bytes.maketrans(bytes([ZERO, ONE, MINUS_ONE, GAP]), bytes([0, 1, 0, MISSING]))
 _LONG_TEXT = 1 << 20
 _JOINED = "the strings of bits in each row were read as one state. If one of them is a count, head it 'count'"
 
 
 class Sheet:
-    """A table whose rows are still to be read.
+    """A table whose rows are still to be read. With `may_miss`, a cell such as NA or ? is read as `MISSING`.
 
     Attributes:
         first: the first row of data.
@@ -42,9 +54,9 @@ class Sheet:
         warnings: where the table may not have been read as it was meant.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, *, may_miss: bool = False) -> None:
         self.warnings: list[str] = []
-        self._text = source.text
+        self._text, self._may_miss = source.text, may_miss
         self._header = header = self._read_top(source)
         self.first = self._top[0]
         self.header_line = (header or self.first).line
@@ -94,12 +106,7 @@ class Sheet:
         if (plain := self._read_at_once(columns, value_column)) is not None:
             return plain
         codes, values, width, lows = bytearray(), [], 0, set()
-        last = max(*columns, value_column or 0)
-        for row in self._rows:
-            # Files that were joined repeat their header.
-            if self._header is not None and row.cells == self._header.cells:
-                continue
-            cells = self._cells(row, last)
+        for row, cells in self.records(max(*columns, value_column or 0)):
             bits = self._bits(cells, columns, row)
             if len(bits) != (width := width or len(bits)):
                 cause = f"expected {counted(width, 'bit')}, like line {self.first.line}, but found {len(bits)}"
@@ -110,7 +117,14 @@ class Sheet:
             codes += bits
             if value_column is not None:
                 values.append((row.line, cells[value_column]))
-        return (np.frombuffer(codes, dtype=np.uint8) == ONE).view(np.uint8).reshape(-1, width), values
+        return np.frombuffer(codes.translate(_STORED), dtype=np.uint8).reshape(-1, width), values
+
+    def records(self, last: int) -> Iterator[tuple[Row, list[str]]]:
+        """Yield each row with its cells, which reach the column `last` at least."""
+        for row in self._rows:
+            # Files that were joined repeat their header.
+            if self._header is None or row.cells != self._header.cells:
+                yield row, self._cells(row, last)
 
     def _read_at_once(
         self, columns: Sequence[int], value_column: int | None
@@ -147,9 +161,14 @@ class Sheet:
         raise InputError(f"expected {expected}, like line {self.header_line}, but found {found}{advice}", line=row.line)
 
     def _bits(self, cells: list[str], columns: Sequence[int], row: Row) -> bytes:
-        if len(columns) == 1 and is_bit_string(cell := cells[columns[0]]):
-            return cell.encode().translate(_STRING_CODES)
-        bits = bytes(map(bit_code, map(cells.__getitem__, columns)))
+        if len(columns) == 1 and is_bit_string((cell := cells[columns[0]]).replace("?", "0")):
+            bits = cell.encode().translate(_STRING_CODES)
+            columns = [*columns] * len(bits)
+        else:
+            bits = bytes(map(bit_or_gap_code, map(cells.__getitem__, columns)))
+        if GAP in bits and not self._may_miss:
+            column = columns[bits.index(GAP)]
+            raise InputError(f"column {column + 1} holds {quoted(cells[column])}; {ONLY_WHOLE_ROWS}", line=row.line)
         if NO_BIT in bits:
             column = columns[bits.index(NO_BIT)]
             cause = f"column {column + 1} holds {quoted(cells[column])}, which is no bit"
