@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 # Each name is imported on first use, so that `hardplus --help` does not wait for NumPy.
 _HOMES = {
     "_api.bounding": ("LowerBounds", "bound"),
+    "_api.comparing": ("Comparison", "compare"),
+    "_compare.goodness": ("Misfit",),
     "_api.compiling": ("Compilation", "compile"),
     "_api.converting": ("Conversion", "convert", "export"),
     "_api.decoding": ("BestRead", "Decoding", "decode"),
@@ -44,6 +46,7 @@ __all__ = [
     "RBM",
     "BestRead",
     "Bound",
+    "Comparison",
     "Compilation",
     "ConventionWarning",
     "Conversion",
@@ -57,6 +60,7 @@ __all__ = [
     "LogZ",
     "LowerBounds",
     "Marginals",
+    "Misfit",
     "Mode",
     "PrecisionError",
     "RBMEstimator",
@@ -68,6 +72,7 @@ __all__ = [
     "Training",
     "Verification",
     "bound",
+    "compare",
     "compile",
     "convert",
     "decode",
@@ -96,6 +101,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from hardplus._api.bounding import LowerBounds, bound
+    from hardplus._api.comparing import Comparison, compare
     from hardplus._api.compiling import Compilation, compile
     from hardplus._api.converting import Conversion, convert, export
     from hardplus._api.decoding import BestRead, Decoding, decode
@@ -117,6 +123,7 @@ if TYPE_CHECKING:
     from hardplus._api.solving import Solution, solve
     from hardplus._api.verifying import verify
     from hardplus._bounds.table import Bound
+    from hardplus._compare.goodness import Misfit
     from hardplus._core.errors import ConventionWarning, HardplusError, InputError, LimitError, PrecisionError
     from hardplus._exact.results import LogZ, Marginals, Mode, Score
     from hardplus._formats.models import Export, load, save

@@ -205,9 +205,10 @@ def test_a_bqm_file_has_the_log_z_of_its_model(corpus):
     assert hardplus.log_z(compiled(corpus / "peers/tiny.bqm")).value == pytest.approx(3.397238954417, abs=1e-3)
 
 
-def test_amplitudes_are_no_target(corpus):
-    with pytest.raises(hardplus.InputError, match="line 1: column 1 holds"):
-        hardplus.load_target(corpus / "samples/tfim1d_psi.txt")
+def test_a_published_wave_function_has_its_published_fidelity(corpus):
+    result = hardplus.compare(corpus / "rbm/qucumber_tfim10.npz", corpus / "samples/tfim1d_psi.txt")
+    assert (result.exact, result.warnings) == (True, ())
+    assert result.fidelity == pytest.approx(0.988650, abs=1e-6)
 
 
 @pytest.mark.parametrize(

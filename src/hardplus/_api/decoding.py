@@ -103,7 +103,7 @@ def decode(
         check_distinct(output, model, "the rows would overwrite their own model")
         check_distinct(output, samples, "the rows would overwrite their own samples")
     widths = [target.visible, *([carrier.visible, carrier.visible + carrier.hidden] if carrier else [])]
-    states, counts, warnings = read_reads(samples, Columns(target._codebook, widths))
+    states, counts, warnings, _ = read_reads(samples, Columns(target._codebook, widths))
     counts = np.ones(len(states), dtype=np.int64) if counts is None else counts
     objectives, labels, row = judge(target, states, progress)
     broken = Counter[Hashable]()

@@ -16,6 +16,7 @@ import click
 
 import hardplus
 from hardplus._cli.bounding import bound_command
+from hardplus._cli.comparing import compare_command
 from hardplus._cli.compiling import compile_command
 from hardplus._cli.converting import convert_command
 from hardplus._cli.inference import logz_command, marginals_command, mode_command, score_command
@@ -38,6 +39,7 @@ from hardplus._core.errors import ConventionWarning, InputError, LimitError, Pre
 
 _COMMANDS = (
     bound_command,
+    compare_command,
     compile_command,
     convert_command,
     decode_command,

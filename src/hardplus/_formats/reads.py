@@ -32,6 +32,8 @@ class Reads(NamedTuple):
     # How often each row was read, unless each was once.
     counts: Ints | None = None
     warnings: tuple[str, ...] = ()
+    # False if the rows are known to have been sorted after they were read.
+    in_order: bool = True
 
     def repeated(self) -> Bits:
         """Return each row as often as it was read."""
@@ -95,10 +97,10 @@ def is_sample_set(samples: object) -> bool:
     return is_saved or (is_dimod_object(samples) and hasattr(samples, "record"))
 
 
-def read_reads(samples: ArrayLike | PathLike, columns: Columns) -> Reads:
-    if not isinstance(samples, str | os.PathLike):
+def read_reads(samples: ArrayLike | PathLike | Source, columns: Columns) -> Reads:
+    if not isinstance(samples, str | os.PathLike | Source):
         return (_of_sample_set if is_sample_set(samples) else _of_table)(samples, columns)
-    source = read_source(samples, MAX_UNPACKED_BYTES)
+    source = samples if isinstance(samples, Source) else read_source(samples, MAX_UNPACKED_BYTES)
     with blaming(source.name):
         if source.data.startswith(np.lib.format.MAGIC_PREFIX) or source.suffix == ".npy":
             return _of_table(read_npy(source.data), columns)
@@ -152,7 +154,10 @@ def _of_sample_set(samples: Any, columns: Columns) -> Reads:
             theirs, ours = listed(list(map(str, labels))), listed(columns.codebook.bit_names)
             raise InputError(f"the samples are of {theirs}, and not of {ours}")
         states = columns.first_of(as_rows(rows[:, np.argsort(labels)]))
-    return _with_counts(states, samples.record.num_occurrences)
+    rises = np.diff(samples.record.energy)
+    return _with_counts(states, samples.record.num_occurrences)._replace(
+        in_order=rises.min(initial=0) < 0 or not rises.any()
+    )
 
 
 def _saved_sample_set(source: Source) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pkgutil
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,12 +16,17 @@ from numpy.typing import NDArray
 from hardplus._core.errors import InputError
 from hardplus._formats.libraries.codec import Choices, Reading
 from hardplus._formats.models import announced, is_model_suffix, read, read_model
+from hardplus._formats.readers.amplitudes import holds_amplitudes
 from hardplus._formats.readers.dimod_models import dimod_target, is_dimod_object
 from hardplus._formats.readers.edge_lists import edge_list_format
 from hardplus._formats.readers.rows import array_target
 from hardplus._formats.readers.table import ALIASES, FORMATS, NAMES, USAGES, Options
 from hardplus._formats.readers.uai import evidence_beside, read_evidence
-from hardplus._formats.source import STANDARD_INPUT, PathLike, Source, blaming, read_source, suffix_of
+from hardplus._formats.reads import is_sample_set
+from hardplus._formats.sheets.headings import heading_key
+from hardplus._formats.sheets.records import read_records
+from hardplus._formats.sheets.sheet import Sheet
+from hardplus._formats.source import STANDARD_INPUT, PathLike, Source, blaming, read_npy, read_source, suffix_of
 from hardplus._model import RBM
 from hardplus._support.arguments import as_beta, check_choice
 from hardplus._targets.outline import Encodings, as_encodings
@@ -60,8 +65,8 @@ def load_target(
         source: a string may be a name; any other path is always a file. A NumPy array is read as a .npy file is: as
             rows of bits if it has two dimensions and is not 2 x 2, and otherwise as a table of 2^n log-weights.
         format: the format of the target's file, not of a model: "cnf", "wcnf", "opb", "pla", "lp", "mps", "qubo",
-            "biqmac", "maxcut", "uai", "lg", "bif", "npy", "csv", "expr", "bqm" or "model". By default the extension
-            decides, or else the content.
+            "biqmac", "maxcut", "uai", "lg", "bif", "npy", "csv", "psi", "expr", "bqm" or "model". By default the
+            extension decides, or else the content.
         beta: costs and energies give f = -beta * cost. A source that states log-weights refuses it.
         pla_output: one output of a PLA, by its index from 0 or its name, instead of the whole relation.
         evidence: forbids the states that disagree: `{"a": 1}`, "a=1,b=0" or a UAI evidence file. A .uai file takes
@@ -69,14 +74,11 @@ def load_target(
         encoding: how integers and categories become bits: "binary", "one-hot", "domain-wall", or "auto" to choose for
             each variable. A mapping gives one for each of some variables.
     """
-    if format is not None:
-        format = str(format).lower().lstrip(".")
-        check_choice(format := ALIASES.get(format, format), "format", FORMATS)
+    format = _as_format(format)
     options = Options(as_beta(beta), pla_output, encoding := as_encodings(encoding))
-    if isinstance(source, Source) or (isinstance(source, str | os.PathLike) and not _is_name(source)):
-        file = source if isinstance(source, Source) else _opened(source)
+    if isinstance(file := opened_once(source), Source):
         with blaming(file.name):
-            format = format or _by_suffix(file) or _by_content(file) or edge_list_format(file) or "csv"
+            format = format or _format_of(file)
             target = _read(file, format, options)
             _check_heeded(options, target, format, has_costs=target._objective.beta == options.beta)
         if format in ("uai", "lg") and evidence is None and file.name != STANDARD_INPUT:
@@ -111,12 +113,64 @@ def model_or_target(source: TargetLike) -> Iterator[Reading | Target]:
     yield load_target(file)
 
 
+def opened_once(source: object) -> Any:
+    """Return the content of a file, which may be a pipe, and anything else as it is."""
+    return _opened(source) if isinstance(source, str | os.PathLike) and not _is_name(source) else source
+
+
+def samples_or_target(source: object, format: str | None, names: Sequence[str]) -> tuple[str, tuple[str, ...]]:
+    """Return "samples" or "target" for what `opened_once` gave, and any doubt. `names` are those of the variables."""
+    if isinstance(source, Source):
+        with blaming(source.name):
+            if format is None and source.suffix == ".json":
+                return "samples", ()
+            match _as_format(format) or _format_of(source):
+                case "npy":
+                    return samples_or_target(read_npy(source.data), None, names)
+                case "csv":
+                    return _by_value_columns(source, names)
+            return "target", ()
+    if isinstance(source, np.ndarray):
+        if source.shape == (2, 2) and np.isin(source, (-1, 0, 1)).all():
+            raise InputError("a 2 x 2 array may be two rows or a table: give --as samples or --as target")
+        return "samples" if source.ndim == 2 and source.shape != (2, 2) else "target", ()
+    is_target = isinstance(source, Target | RBM | str) or (is_dimod_object(source) and not is_sample_set(source))
+    return "target" if is_target else "samples", ()
+
+
+def _by_value_columns(source: Source, names: Sequence[str]) -> tuple[str, tuple[str, ...]]:
+    if source.text.lstrip().startswith("{"):
+        return "samples", ()
+    try:
+        sheet = Sheet(source)
+        kinds = {heading_key(sheet.labels[at]) for at in sheet.value_columns() if sheet.labels[at] not in names}
+    except InputError:
+        records = read_records(source)
+        kinds = set() if records is None else {records.kind} - {"sample"}
+    if not kinds or "count" in kinds:
+        return "samples", ()
+    doubt = "rows with energies and no counts were read as a target. If they are a device's reads, give --as samples"
+    return "target", (doubt,) * ("energy" in kinds)
+
+
 def read_expression_file(source: Source, _: Options) -> Target:
     return Target.from_expression(source.text)
 
 
 def read_model_file(source: Source, _: Options) -> Target:
     return Target.from_model(read_model(source))
+
+
+def _as_format(format: str | None) -> str | None:
+    if format is not None:
+        format = str(format).lower().lstrip(".")
+        check_choice(format := ALIASES.get(format, format), "format", FORMATS)
+    return format
+
+
+def _format_of(file: Source) -> str:
+    format = _by_suffix(file) or _by_content(file) or edge_list_format(file) or "csv"
+    return "psi" if format == "csv" and holds_amplitudes(file) else format
 
 
 def _is_name(source: PathLike) -> bool:

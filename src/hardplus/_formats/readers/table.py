@@ -77,6 +77,7 @@ _ROWS = (
         "npy", "readers.rows:read_npy_file", (".npy",), "2^n log-weights, or rows of bits", magic=b"\x93NUMPY"
     ),
     TargetFormat("csv", "readers.rows:read_sheet", (".csv", ".tsv"), "rows of bits as text, with or without values"),
+    TargetFormat("psi", "readers.amplitudes:read_amplitudes", (), "a wave function: 2^n amplitudes, one a line"),
     TargetFormat("expr", "targets:read_expression_file", (".expr",), "an expression, as after -e"),
     TargetFormat(
         "bqm", "readers.dimod_files:read_dimod", (".bqm", ".qm", ".cqm"), "a dimod BQM, QM or CQM", magic=b"DIMOD"
@@ -85,6 +86,7 @@ _ROWS = (
 )
 FORMATS = {row.name: row for row in _ROWS}
 ALIASES = {
+    "amplitudes": "psi",
     "qbsolv": "qubo",
     "max-cut": "maxcut",
     "gset": "maxcut",

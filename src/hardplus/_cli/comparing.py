@@ -1,0 +1,105 @@
+"""The commands that measure distances: compare and tradeoff."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+import hardplus
+from hardplus._cli.options import json_option, threads_option
+from hardplus._cli.output import print_result
+from hardplus._cli.targets import TARGET_HELP, takes_target
+from hardplus._cli.terminal import progress_bar
+
+_MEASURES = {
+    "kl_divergence": "KL(other || model)",
+    "reverse_kl_divergence": "KL(model || other)",
+    "total_variation": "total variation",
+    "fidelity": "fidelity",
+}
+_METHODS = {
+    "enumerate": "exact, summed over every state",
+    "list": "exact, summed over every allowed state",
+    "identical": "exact, since the models differ only in their offsets",
+    "sample": "estimated from {rows:,} exact samples of each side, with {level:.0%} intervals",
+    "exact": "a permutation test against exact samples",
+    "target": "a permutation test against chains that jump to exact samples of the model's target",
+    "gibbs": "a permutation test against Gibbs chains from each row",
+}
+_SHOWN_MISFITS = 8
+
+
+@click.command("compare", epilog=TARGET_HELP)
+@click.argument("model")
+@takes_target(metavar="OTHER")
+@click.option(
+    "--as",
+    "kind",
+    default="auto",
+    metavar="auto|target|samples",
+    help="What OTHER is. By default, rows of bits are samples, with or without counts.",
+)
+@click.option("--seed", type=int, default=0, help="For an estimate or a test.  [default: 0]")
+@threads_option
+@click.option(
+    "--time-limit",
+    type=float,
+    metavar="SECONDS",
+    help="Begin no exact work that is estimated to take longer.  [default: 600, and 60 for samples]",
+)
+@json_option
+def compare_command(model: str, target: "str | hardplus.Target", as_json: bool, **options: Any) -> None:
+    """Measure how far MODEL is from OTHER: a model, a TARGET, or samples.
+
+    A model or a target gives divergences, in which constants do not count. Samples give a p-value, and where they
+    do not fit. The exit code is 0 whatever the answer.
+
+    \b
+    Examples:
+      hardplus compare student.safetensors teacher.npz
+      hardplus compare trained.safetensors psi.txt
+      hardplus compare model.safetensors reads.csv
+    """
+    with progress_bar("Comparing") as progress:
+        result = hardplus.compare(model, target, progress=progress, **options)
+    is_test = result.p_value is not None
+    others = (*_MEASURES, "forbidden_probability", "intervals", "level") if is_test else ("p_value", "misfits")
+    fields = {key: _finite(value) for key, value in asdict(result).items() if key not in others}
+    rows = _test_rows(result) if is_test else _measure_rows(result)
+    method = _METHODS[result.method].format(rows=result.rows, level=result.level)
+    print_result(as_json, fields, {**rows, "method": method, "other": result.other})
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity, so an infinite divergence, or end of an interval, is null."""
+    if isinstance(value, dict):
+        return {key: _finite(each) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return list(map(_finite, value))
+    return None if value == math.inf else value
+
+
+def _measure_rows(result: "hardplus.Comparison") -> dict[str, object]:
+    rows: dict[str, object] = {}
+    for key, label in _MEASURES.items():
+        value = getattr(result, key)
+        if value == math.inf:
+            share = f"{result.forbidden_probability:.3g}" if result.forbidden_probability else "nearly 0"
+            rows[label] = f"infinite, since the other forbids some states. The model gives those probability {share}"
+        elif result.intervals is None:
+            rows[label] = f"{value:.8g}"
+        else:
+            rows[label] = "{:.5g}, from {:.5g} to {:.5g}".format(value, *result.intervals[key])
+    return rows
+
+
+def _test_rows(result: "hardplus.Comparison") -> dict[str, object]:
+    meaning = "the rows do not look like independent draws of the model" if result.misfits else "no misfit was found"
+    rows: dict[str, object] = {"p-value": f"{result.p_value:.3g}: {meaning}"}
+    for number, each in enumerate(result.misfits[:_SHOWN_MISFITS], start=1):
+        expected = f"at most {each.expected:.3g}" if each.z_score is None else f"{each.expected:.4g}"
+        distance = "" if each.z_score is None else f" ({each.z_score:+.1f} standard errors)"
+        finding = f"{each.measure} {each.observed:.4g}, expected {expected}{distance}"
+        rows[f"misfit {number}"] = f"{each.check}: {each.where}: {finding}"
+    return rows
