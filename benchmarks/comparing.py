@@ -42,10 +42,12 @@ def noisy_couplings(model: hardplus.RBM, rng: np.random.Generator) -> np.ndarray
 
 
 def missed_mode(model: hardplus.RBM, rng: np.random.Generator) -> np.ndarray:
-    """The twentieth of the rows that drive the first hidden unit most never come."""
+    """The rows of one likeliest hidden state never come: of that which holds nearest a twentieth of them."""
     rows = exact(model, rng, 2 * ROWS)
-    inputs = rows @ model.weights[:, 0]
-    return rows[inputs < np.quantile(inputs, 0.95)][:ROWS]
+    _, modes, counts = np.unique(
+        rows @ model.weights + model.hidden_bias > 0, axis=0, return_inverse=True, return_counts=True
+    )
+    return rows[modes.ravel() != np.abs(counts / len(rows) - 0.05).argmin()][:ROWS]
 
 
 def repeated_reads(model: hardplus.RBM, rng: np.random.Generator) -> np.ndarray:
@@ -62,7 +64,7 @@ FAULTS: dict[str, Sampler] = {
     "10% too hot": too_hot,
     "one bias off by 0.5": biased_bit,
     "weights off by 10%": noisy_couplings,
-    "5% of the mass missed": missed_mode,
+    "a small mode missed": missed_mode,
     "10% of reads repeated": repeated_reads,
     "one unthinned chain": unthinned_chain,
 }

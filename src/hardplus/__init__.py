@@ -31,6 +31,8 @@ _HOMES = {
     ),
     "_api.sampling": ("Samples", "gibbs", "sample"),
     "_api.solving": ("Solution", "solve"),
+    "_api.tradeoffs": ("Tradeoff", "plot_tradeoff", "tradeoff"),
+    "_compare.tradeoff": ("Floor", "Reached"),
     "_api.verifying": ("verify",),
     "_bounds.table": ("Bound",),
     "_prover.verifying": ("Verification",),
@@ -52,6 +54,7 @@ __all__ = [
     "Conversion",
     "Decoding",
     "Export",
+    "Floor",
     "HardplusError",
     "Imputation",
     "InputError",
@@ -64,11 +67,13 @@ __all__ = [
     "Mode",
     "PrecisionError",
     "RBMEstimator",
+    "Reached",
     "Report",
     "Samples",
     "Score",
     "Solution",
     "Target",
+    "Tradeoff",
     "Training",
     "Verification",
     "bound",
@@ -89,12 +94,14 @@ __all__ = [
     "plot_errors",
     "plot_mixing",
     "plot_size",
+    "plot_tradeoff",
     "plot_weights",
     "report",
     "sample",
     "save",
     "score",
     "solve",
+    "tradeoff",
     "train",
     "verify",
 ]
@@ -121,9 +128,11 @@ if TYPE_CHECKING:
     )
     from hardplus._api.sampling import Samples, gibbs, sample
     from hardplus._api.solving import Solution, solve
+    from hardplus._api.tradeoffs import Tradeoff, plot_tradeoff, tradeoff
     from hardplus._api.verifying import verify
     from hardplus._bounds.table import Bound
     from hardplus._compare.goodness import Misfit
+    from hardplus._compare.tradeoff import Floor, Reached
     from hardplus._core.errors import ConventionWarning, HardplusError, InputError, LimitError, PrecisionError
     from hardplus._exact.results import LogZ, Marginals, Mode, Score
     from hardplus._formats.models import Export, load, save

@@ -71,6 +71,9 @@ BOUNDS = (
     _Row("counting", counting, is_specific=False),
 )
 
+# The limits on weights that `least_weight` searches between, to about one part in a hundred.
+_LIGHTEST, _HEAVIEST, _BISECTIONS = 1e-4, 1e8, 12
+
 
 def all_bounds(
     target: FactorGraph,
@@ -90,6 +93,21 @@ def all_bounds(
                 bounds.append(bound)
                 question.known = strongest(bounds).units
     return bounds
+
+
+def least_weight(target: FactorGraph, claim: Claim, activation: Activation, units: int, witness: Bits | None) -> float:
+    """Return a limit on the weights under which the bounds rule out so many units, or 0 if none is found."""
+    impossible, possible = 0.0, _HEAVIEST
+    with np.errstate(all="ignore"):
+        question = Question(target, claim, activation, None, None, relaxations_of(target, claim, witness))
+        rows = [row for row in BOUNDS if row.uses_limits and row.is_specific]
+        for _ in range(_BISECTIONS):
+            question.max_weight = weight = (max(impossible, _LIGHTEST) * possible) ** 0.5
+            if any(bound.applies and bound.units > units for row in rows if (bound := _best(row, question))):
+                impossible = weight
+            else:
+                possible = weight
+    return impossible
 
 
 def strongest(bounds: Iterable[Bound]) -> Bound:

@@ -16,7 +16,7 @@ import click
 
 import hardplus
 from hardplus._cli.bounding import bound_command
-from hardplus._cli.comparing import compare_command
+from hardplus._cli.comparing import compare_command, tradeoff_command
 from hardplus._cli.compiling import compile_command
 from hardplus._cli.converting import convert_command
 from hardplus._cli.inference import logz_command, marginals_command, mode_command, score_command
@@ -52,6 +52,7 @@ _COMMANDS = (
     sample_command,
     score_command,
     solve_command,
+    tradeoff_command,
     train_command,
     verify_command,
 )

@@ -11,6 +11,7 @@ from hardplus._cli.options import json_option, threads_option
 from hardplus._cli.output import print_result
 from hardplus._cli.targets import TARGET_HELP, takes_target
 from hardplus._cli.terminal import progress_bar
+from hardplus._support.wording import counted, shortened
 
 _MEASURES = {
     "kl_divergence": "KL(other || model)",
@@ -103,3 +104,51 @@ def _test_rows(result: "hardplus.Comparison") -> dict[str, object]:
         finding = f"{each.measure} {each.observed:.4g}, expected {expected}{distance}"
         rows[f"misfit {number}"] = f"{each.check}: {each.where}: {finding}"
     return rows
+
+
+@click.command("tradeoff", epilog=TARGET_HELP)
+@takes_target()
+@click.option("-o", "--output", metavar="FILE", help="Write the plot to a .svg, .png or .pdf file.")
+@click.option("--eps", type=float, multiple=True, help="An error to try. It may be repeated.  [default: 1 to 1e-4]")
+@click.option("--activation", default="softplus", metavar="softplus|hardplus", help="[default: softplus]")
+@click.option("--max-units", type=int, metavar="M", help="Accept no more hidden units, and lower the weights at M.")
+@click.option("--time-limit", type=float, metavar="SECONDS", help="Search so long, or until Ctrl-C.  [default: 60]")
+@click.option("--seed", type=int, default=0, help="For the search.  [default: 0]")
+@json_option
+def tradeoff_command(target: "str | hardplus.Target", eps: tuple[float, ...], as_json: bool, **options: Any) -> None:
+    """Find how the error falls with the hidden units and the weights that a model of TARGET may have.
+
+    Each error gets the smallest model and the smallest weights that are found and proved, beside a lower bound.
+
+    \b
+    Example:
+      hardplus tradeoff ip:4 --time-limit 30 -o tradeoff.svg
+    """
+    with progress_bar("Searching") as progress:
+        result = hardplus.tradeoff(target, eps=eps or None, progress=progress, **options)
+    fields = {
+        "target": result.target.description,
+        **{
+            key: [{name: getattr(each, name) for name in ("error_bound", "hidden", "max_weight")} for each in front]
+            for key, front in (("by_units", result.by_units), ("by_weight", result.by_weight))
+        },
+        "lower_bounds": list(map(asdict, result.lower_bounds)),
+        "max_units": result.max_units,
+        "path": result.path,
+        "warnings": result.warnings,
+    }
+    rows = {"target": result.target.description} | _tradeoff_rows(result) | {"written to": result.path}
+    print_result(as_json, fields, rows)
+
+
+def _tradeoff_rows(result: "hardplus.Tradeoff") -> dict[str, object]:
+    def row(*cells: object) -> str:
+        return "".join(f"{'-' if cell is None else cell:>12}" for cell in cells)
+
+    rows: dict[str, object] = {"": row("units", "at least", "weight", "at least")}
+    for floor in result.lower_bounds:
+        units = next((each.hidden for each in result.by_units if each.error_bound <= floor.eps), None)
+        weight = next((each.max_weight for each in result.by_weight if each.error_bound <= floor.eps), None)
+        weights = shortened(weight, upward=True), shortened(floor.max_weight, upward=False)
+        rows[f"eps = {floor.eps}"] = row(units, floor.hidden, *weights)
+    return rows | {"weights": f"the largest, in a model of at most {counted(result.max_units, 'hidden unit')}"}

@@ -5,7 +5,6 @@ sample and its replicas alike, or the test would not be exact.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import fft
 from scipy.special import expit
 
-from hardplus._core.arrays import Bits, Floats, Ints
+from hardplus._core.arrays import Bits, Floats, Ints, Mask
 from hardplus._model import RBM
 from hardplus._support.wording import counted
 
@@ -51,7 +50,6 @@ class Pool:
         self._is_whole = visible == model.visible
 
     def checks(self) -> Iterator[Check]:
-        """Plain findings come first, since a tie goes to the earlier."""
         yield self._bits()
         if self._is_whole:
             yield from self._by_weights()
@@ -90,19 +88,23 @@ class Pool:
         # Of a large model's couplings, those between the bits that vary most and the strongest units.
         coupled = np.sort(np.argsort(-strengths[units], kind="stable")[: max(128, _MOST_COUPLINGS // visible)])
         bits = np.sort(self._by_variance[: _MOST_COUPLINGS // max(len(coupled), 1)])
-        energies, activities, products = [], [], []
+        energies, likeliest, activities, products = [], [], [], []
         for block in self._blocks():
             flat = block.reshape(-1, visible).astype(np.float64)
             inputs = flat @ model.weights + model.hidden_bias
             chances = expit(inputs)
             energies.append(-(flat @ model.visible_bias + (inputs * chances).sum(axis=1)).reshape(sets, -1))
             chances = chances[:, units].reshape(*block.shape[:2], len(units)).astype(np.float32)
+            likeliest.append(chances > 0.5)
             activities.append(chances.sum(axis=1))
             products.append(self._centred(block, bits).mT @ chances[:, :, coupled])
         yield from self._temperature(np.hstack(energies))
 
         activity = np.stack(activities, axis=1)
         yield Check("hidden unit", activity, lambda at: f"hidden unit {units[at] + 1}", "mean activity")
+        # The rows of one mode share their likeliest hidden state.
+        modes, _ = self._counts("mode", np.hstack(likeliest).view(np.uint8))
+        yield modes._replace(where=lambda at: f"hidden state {modes.where(at)}")
         excess = np.stack([self._centred(block, bits).sum(axis=1) for block in self._blocks()], axis=1)
         means = activity.sum(axis=(0, 1))[coupled] / (sets * rows)
         covariances = (np.stack(products, axis=1) - excess[..., None] * means).reshape(*activity.shape[:2], -1)
@@ -126,35 +128,33 @@ class Pool:
         sums = self._summed(logs[:, :, None] <= limits)
         yield Check("log-weights", sums, lambda at: f"log-weight up to {limits[at]:.6g}", "share of rows")
 
-    @cached_property
-    def _keys(self) -> NDArray[np.uint64]:
-        """A random hash of each row."""
-        packed = np.packbits(self._states, axis=2)
-        table = self._rng.integers(1 << 64, size=(packed.shape[2], 256), dtype=np.uint64)
-        keys = np.zeros(packed.shape[:2], dtype=np.uint64)
-        for place, codes in enumerate(table):
-            keys ^= codes[packed[:, :, place]]
-        return keys
-
     def _by_state(self) -> Iterator[Check]:
-        """Count the commonest states, and the rest in cells that they share. Repeated reads scatter such counts."""
-        _, firsts, kinds, counts = np.unique(self._keys, return_index=True, return_inverse=True, return_counts=True)
-        kinds, order = kinds.reshape(self._keys.shape), np.argsort(-counts, kind="stable")
+        """Repeated reads scatter the counts of states, or where states never recur by chance, make some recur."""
+        check, recurs = self._counts("state", self._states)
+        yield check
+        sums = self._summed(recurs[:, :, None])
+        yield Check("repeats", sums, lambda _: "states that occur again, here or in the replicas", "share of rows")
+
+    def _counts(self, name: str, patterns: Bits) -> tuple[Check, Mask]:
+        """Count the commonest patterns, and the rest in cells that they share. Also return which rows recur."""
+        packed, keys = np.packbits(patterns, axis=2), np.zeros(patterns.shape[:2], dtype=np.uint64)
+        for place, codes in enumerate(self._rng.integers(1 << 64, size=(packed.shape[2], 256), dtype=np.uint64)):
+            keys ^= codes[packed[:, :, place]]
+        _, firsts, groups, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        groups, order = groups.reshape(keys.shape), np.argsort(-counts, kind="stable")
         ranks, cells = np.argsort(order), min(len(counts), _MOST_CELLS)
         own = cells if len(counts) == cells else cells // 2
-        places = np.where(ranks < own, ranks, own + ranks % (cells - own or 1))[kinds]
+        places = np.where(ranks < own, ranks, own + ranks % (cells - own or 1))[groups]
         spans = list(pairwise(self._edges))
         sums = np.array([[np.bincount(row[a:b], minlength=cells) for a, b in spans] for row in places], np.float32)
 
-        def state(at: int) -> str:
+        def where(at: int) -> str:
             if at >= own:
-                return "a random group of rare states"
-            bits = self._states[divmod(int(firsts[order[at]]), self._rows)]
+                return "(some rare ones)"
+            bits = patterns[divmod(int(firsts[order[at]]), self._rows)]
             return "".join(map(str, bits[:_MOST_BITS_SHOWN])) + "..." * (len(bits) > _MOST_BITS_SHOWN)
 
-        yield Check("state", sums, state, "share of rows")
-        sums = self._summed((counts > 1)[kinds, None])
-        yield Check("repeats", sums, lambda _: "states that occur again, here or in the replicas", "share of rows")
+        return Check(name, sums, where, "share of rows"), (counts > 1)[groups]
 
     def _in_order(self) -> Iterator[Check]:
         """Chains that are read too soon make neighbours alike, or if they take turns, rows a fixed distance apart."""

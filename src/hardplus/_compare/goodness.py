@@ -36,8 +36,8 @@ class Misfit(Displayed):
     """One way in which samples differ from a model.
 
     Attributes:
-        check: "forbidden", "bit", "temperature", "log-weights", "hidden unit", "coupling", "pair", "state", "repeats",
-            "order" or "period".
+        check: "forbidden", "bit", "temperature", "log-weights", "hidden unit", "mode", "coupling", "pair", "state",
+            "repeats", "order" or "period".
         where: the unit, the state or the like that stands out.
         measure: what was measured of it.
         observed, expected: that measure in the samples, and in true draws.
@@ -82,17 +82,23 @@ def goodness_of_fit(distribution: OfModel, states: Bits, counts: Ints | None, in
     scored = [_scored(check, mixing) for check in checks]
     p_value, adjusted = _combined(np.vstack([each.statistics for each in scored]), rng)
 
-    # Ranks end at 1 / _SETS. Beyond that, proven bounds take over, each of which allows for all the features.
-    allowance = 4 * sum(check.sums.shape[2] for check in checks)
+    # Ranks end at 1 / _SETS. Beyond that, proven bounds take over. Each allows for every check and feature, for
+    # both signs, and for the bound on forbidden rows.
     misfits = _forbidden(distribution, rows)
     for each, own in zip(scored, adjusted.reshape(-1, 2).min(axis=1).tolist(), strict=True):
         if own <= SIGNIFICANCE:
-            bound = allowance * _tail_bound(each)
+            bound = 4 * len(checks) * each.check.sums.shape[2] * _tail_bound(each)
             misfits += _misfits(each, bound if bound < 1 / _SETS else max(own, p_value), len(rows))
     p_value = min([p_value, *(misfit.p_value for misfit in misfits if misfit.p_value < 1 / _SETS)])
-    misfits.sort(key=lambda misfit: -abs(misfit.z_score or math.inf))
+    misfits.sort(key=_prominence, reverse=True)
     shown = tuple(misfits) if p_value <= SIGNIFICANCE else ()
     return Goodness(p_value, shown, len(rows), replicas.method, warnings + replicas.warnings)
+
+
+def _prominence(misfit: Misfit) -> tuple[bool, float]:
+    """A stuck bit comes first, since it would cause many other findings."""
+    is_stuck = misfit.check == "bit" and misfit.observed in (0, 1)
+    return is_stuck, math.inf if misfit.z_score is None else abs(misfit.z_score)
 
 
 def _arranged(

@@ -71,6 +71,7 @@ class Portfolio:
         on_proved: Callable[[RBM], None] | None = None,
     ) -> None:
         self.best: Proved | None = None
+        self.was_interrupted = False
         self._options, self._names, self._witness, self._on_proved = options, names, witness, on_proved
         self._score = _NO_SCORE
         # Why nothing may be proved: the least error of a construction, and the first limit that stood in the way.
@@ -84,6 +85,7 @@ class Portfolio:
         except KeyboardInterrupt:
             if not budget.is_timed or self.best is None:
                 raise
+            self.was_interrupted = True
 
     def failure(self) -> LimitError:
         """Explain why nothing was proved."""

@@ -17,6 +17,7 @@ from hardplus._support.arguments import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 INK, GREY, PALE = "#1f2733", "#6b7686", "#eef1f5"
 BLUE, ORANGE, GREEN, RED = "#2166ac", "#d9730d", "#1b7f5a", "#b2182b"
@@ -56,7 +57,7 @@ def draw_sizes(ax: Axes, sizes: Sizes) -> None:
         ax.locator_params("x", integer=True, nbins="auto")
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.tick_params("y", length=0, labelcolor=INK)
-    _tidy(ax)
+    tidy(ax)
 
 
 def draw_comparison(ax: Axes, comparison: Comparison) -> None:
@@ -89,7 +90,7 @@ def draw_comparison(ax: Axes, comparison: Comparison) -> None:
     ax.set(xlim=(0, 1), ylabel="log-weight")
     near = claim.size if claim.kind == "margin" else float(np.abs(wanted[allowed]).max(initial=1.0))
     _fit_scale(ax, values, near)
-    _tidy(ax)
+    tidy(ax)
 
 
 def draw_errors(ax: Axes, comparison: Comparison) -> None:
@@ -109,7 +110,7 @@ def draw_errors(ax: Axes, comparison: Comparison) -> None:
     if not _fit_scale(ax, errors, claim.size):
         reach = 1.3 * max(claim.size, float(np.abs(errors).max()))
         ax.set_ylim(-reach, reach)
-    _tidy(ax)
+    tidy(ax)
 
 
 def draw_mixing(ax: Axes, mixing: Mixing) -> None:
@@ -125,7 +126,7 @@ def draw_mixing(ax: Axes, mixing: Mixing) -> None:
     ax.set(xscale="log", ylim=(-0.1, 1.08), xlabel="sweeps apart", ylabel="autocorrelation")
     ax.xaxis.set_major_formatter("{x:,g}")
     ax.tick_params("x", which="minor", labelbottom=False)
-    _tidy(ax)
+    tidy(ax)
 
 
 def _ranked(comparison: Comparison) -> tuple[Ints, Ints]:
@@ -167,14 +168,20 @@ def matplotlib(module: str) -> Any:
     return require(f"matplotlib.{module}", "plot", "drawing")
 
 
-def as_data_url(draw: Callable[[Axes], object], size: tuple[float, float]) -> str:
-    """Draw an SVG of this many inches, whatever the user's matplotlib settings and backend are."""
+def as_picture(draw: Callable[[Figure], object], size: tuple[float, float], format: str) -> bytes:
+    """Draw a file of this many inches, whatever the user's matplotlib settings and backend are."""
     with matplotlib("style").context(["default", _PAGE_SETTINGS]), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure, buffer = matplotlib("figure").Figure(figsize=size, layout="constrained"), io.BytesIO()
-        draw(figure.add_subplot())
-        figure.savefig(buffer, format="svg", dpi=144, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+        draw(figure)
+        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type")) if format == "svg" else None
+        figure.savefig(buffer, format=format, dpi=144, metadata=metadata)
+    return buffer.getvalue()
+
+
+def as_data_url(draw: Callable[[Axes], object], size: tuple[float, float]) -> str:
+    picture = as_picture(lambda figure: draw(figure.add_subplot()), size, "svg")
+    return "data:image/svg+xml;base64," + base64.b64encode(picture).decode()
 
 
 def decade_ticks(linear: float, largest: float) -> list[float]:
@@ -186,7 +193,7 @@ def decade_ticks(linear: float, largest: float) -> list[float]:
     return [*(-power for power in reversed(powers)), 0.0, *powers]
 
 
-def _tidy(ax: Axes) -> None:
+def tidy(ax: Axes) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, borderaxespad=0, handletextpad=0.4)
