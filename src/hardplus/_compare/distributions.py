@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
 from hardplus._bounds.listing import allowed_states
-from hardplus._core.arrays import Bits, Floats
+from hardplus._core.arrays import Bits, Floats, numbered_states
 from hardplus._core.errors import LimitError
 from hardplus._core.graph import FactorGraph
 from hardplus._core.terms import Clauses, CubeTerm, ModelTerm, Polynomial, Ridge, Table, Term
@@ -21,6 +22,7 @@ from hardplus._fitting.network import everywhere, from_model
 from hardplus._model import RBM, as_rbm
 from hardplus._source.queries import Posed, target_draws, target_log_z
 from hardplus._support.budget import NANOSECOND
+from hardplus._support.numerics import log_choose, log_sum
 from hardplus._targets.tables import tabulate, tabulate_terms
 from hardplus._targets.target import Target
 
@@ -112,8 +114,10 @@ class OfModel(Distribution):
 
     @property
     def table_seconds(self) -> float:
-        if self.model.visible > _MOST_TABULATED:
+        if self.visible > _MOST_TABULATED:
             return math.inf
+        if self.model.visible > _MOST_TABULATED:
+            return self.state_seconds * 2.0**self.visible
         return NANOSECOND * (40 + (8 if self._is_mild else 50) * self.model.hidden) * 2.0**self.model.visible
 
     @cached_property
@@ -125,6 +129,8 @@ class OfModel(Distribution):
 
     def table(self) -> Floats:
         model = self.model
+        if model.visible > _MOST_TABULATED:
+            return self.log_weights(numbered_states(0, 1 << self.visible, self.visible))
         if self._is_mild:
             values = everywhere(from_model(replace(model, offset=0.0)), 1.0)
         else:
@@ -197,6 +203,12 @@ class OfTarget(Distribution):
         target_draws(Posed(self.target, {}), self.job, count, seed, take)
 
     def listed(self) -> tuple[Bits, Floats] | None:
+        match self.target._graph.terms:
+            case [Ridge(cubes, values)] if cubes.are_variables and len(cubes) == self.visible:
+                levels = np.flatnonzero(values > -np.inf)
+                if 0 <= log_sum(log_choose(self.visible, levels)) <= math.log(_CHUNK_CELLS / (1 + self.visible)):
+                    states = np.vstack([_with_so_many_ones(self.visible, level) for level in levels.tolist()])
+                    return states, self.log_weights(states)
         return allowed_states(self.target._graph)
 
     def forbids_any(self) -> bool | None:
@@ -206,6 +218,13 @@ class OfTarget(Distribution):
             return True
         answers = set(map(_forbids_any, self.target._graph.terms))
         return True if True in answers else None if None in answers else False
+
+
+def _with_so_many_ones(visible: int, ones: int) -> Bits:
+    places = np.array(list(combinations(range(visible), ones)), dtype=np.int64)
+    states = np.zeros((len(places), visible), dtype=np.uint8)
+    np.put_along_axis(states, places, 1, axis=1)
+    return states
 
 
 def _forbids_any(term: Term) -> bool | None:

@@ -8,19 +8,28 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from hardplus._bounds.table import all_bounds, least_weight, strongest
+from hardplus._checker.verdict import Statement, Verdict
 from hardplus._compiler.portfolio import Portfolio
+from hardplus._core.arrays import numbered_states
 from hardplus._core.claim import Claim
 from hardplus._core.errors import LimitError
 from hardplus._fitting.problem import CompileOptions
 from hardplus._model import RBM
+from hardplus._prover.verifying import decide
 from hardplus._prover.witness import find_witness
 from hardplus._support.budget import Budget
 from hardplus._support.display import Displayed
+from hardplus._support.numerics import log_sum
+from hardplus._targets.tables import tabulate
 
 # In an order that spans the range soon, in case the time runs out.
 ERRORS = (0.01, 0.3, 1e-4, 0.1, 1.0, 0.001, 0.03)
-_UNITS_SHARE = 0.6
+# Of the time that is left at each stage.
+_UNITS_SHARE, _LIKELIEST_SHARE = 0.5, 0.2
+_MOST_TABULATED, _MOST_SIZES = 16, 8
 
 
 @dataclass(frozen=True)
@@ -103,6 +112,8 @@ class Sweep:
             self._search(eps, "units", share)
         if not self._found:
             return
+        if activation.is_soft and target.visible <= _MOST_TABULATED:
+            self._fill_in(max(errors), budget.part(_LIKELIEST_SHARE))
         # Enough units make up for any limit on the weights, so those are lowered at one size.
         self._options = replace(self._options, max_units=self.max_units)
         within = [eps for eps, floor in self._floors.items() if floor.hidden <= self.max_units]
@@ -127,12 +138,38 @@ class Sweep:
         with suppress(LimitError):
             portfolio.search(least, budget)
         if portfolio.best is not None:
-            model, verdict = portfolio.best
-            self._found.append(Reached(verdict.error_bound or 0.0, model.hidden, model.max_weight, model))
+            self._keep(*portfolio.best)
         elif not self._found:
             self._failure = self._failure or portfolio.failure()
         if portfolio.was_interrupted:
             raise KeyboardInterrupt
+
+    def _fill_in(self, largest: float, budget: Budget) -> None:
+        """Try the likeliest models of the sizes that are missing. They do better where the error is large."""
+        # Imported late, since it starts numba.
+        from hardplus._train.best_effort import likeliest
+
+        missing = sorted(set(range(self.by_units[-1].hidden)) - {each.hidden for each in self.by_units})
+        sizes, target = missing[:: -(-len(missing) // _MOST_SIZES) or 1], self._options.target
+        wanted, states = tabulate(target), numbered_states(0, 1 << target.visible, target.visible)
+        allowed = wanted > -np.inf
+        for done, hidden in enumerate(sizes):
+            with suppress(LimitError):
+                work = Budget(budget.left / (len(sizes) - done))
+                model = likeliest(replace(self._options, max_units=hidden), None, work, 1).model
+                values = model.log_weight(states)
+                errors = values[allowed] - wanted[allowed]
+                model = replace(model, offset=model.offset - (errors.max() + errors.min()) / 2, names=self._names)
+                error = max(float(np.ptp(errors)) / 2, math.exp(log_sum(values[~allowed]) - log_sum(values)))
+                if error < largest:
+                    verdict = decide(Statement(model, target, Claim("eps", 1.01 * error + 1e-9)), lambda: self._witness)
+                    self._keep(model, verdict)
+            if not budget.left:
+                return
+
+    def _keep(self, model: RBM, verdict: Verdict) -> None:
+        if verdict.verdict == "proved" and verdict.error_bound is not None:
+            self._found.append(Reached(verdict.error_bound, model.hidden, model.max_weight, model))
 
 
 def _front(found: list[Reached], cost: Callable[[Reached], float]) -> tuple[Reached, ...]:

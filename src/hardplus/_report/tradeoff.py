@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -29,7 +30,7 @@ def draw_tradeoff(
     left, right = figure.subplots(1, 2, sharey=True)
     bottom = floors[-1].eps / _DEPTH
     left.set(yscale="log", ylim=(bottom, 2 * floors[0].eps), ylabel="proven error")
-    reached = [(each.hidden, each.error_bound) for each in by_units]
+    reached = [(float(each.hidden), each.error_bound) for each in by_units]
     _draw_side(left, reached, [(floor.hidden, floor.eps) for floor in floors], bottom)
     left.set_xlabel("hidden units")
     if left.get_xscale() == "linear":
@@ -41,18 +42,19 @@ def draw_tradeoff(
 
 def _draw_side(ax: Axes, reached: list[_Point], floors: list[_Point], bottom: float) -> None:
     sizes = [size for size, _ in reached + floors if size] or [1.0]
+    least = 10.0 ** math.floor(math.log10(min(sizes)))
     if is_wide := max(sizes) > _WIDE_RANGE * min(sizes):
-        ax.set_xscale("symlog", linthresh=min(sizes), linscale=0.5)
+        ax.set_xscale("symlog", linthresh=least, linscale=0.5)
     end = max(sizes) * (1.5 if is_wide else 1.1)
-    ax.set_xlim(-0.1 * min(sizes) if is_wide else -0.02 * end, end)
+    ax.set_xlim(-0.1 * least if is_wide else -0.02 * end, end)
 
     if any(size for size, _ in floors):
         needs, errors = zip(*floors, (floors[-1][0], bottom), strict=True)
-        ax.fill_betweenx(errors, ax.get_xlim()[0], needs, step="post", color=GREEN, alpha=0.13, linewidth=0)
+        ax.fill_betweenx(errors, 0, needs, step="post", color=GREEN, alpha=0.13, linewidth=0)
         ax.plot(needs, errors, drawstyle="steps-pre", color=GREEN, linewidth=1.2, label="lower bound")
     places, errors = zip(*((size, max(error, bottom)) for size, error in reached), strict=True)
     ax.plot([*places, end], [*errors, errors[-1]], drawstyle="steps-post", color=BLUE, linewidth=1.2)
     ax.plot(places, errors, "o", color=BLUE, markersize=5, clip_on=False, label="models found")
-    if (least := reached[-1][1]) < bottom:
-        ax.annotate(f"{least:.1g}", (places[-1], bottom), (4, 5), textcoords="offset points", color=BLUE)
+    if (lowest := reached[-1][1]) < bottom:
+        ax.annotate(f"{lowest:.1g}", (places[-1], bottom), (4, 5), textcoords="offset points", color=BLUE)
     tidy(ax)

@@ -47,7 +47,7 @@ def likeliest(
         trained = train_exactly(
             task, timed or Budget(), _pruned(options, rng), patience=math.inf if timed else _PATIENCE
         )
-        if trained.stopped == "interrupted" and not timed:
+        if trained.stopped == "interrupted" and not (timed and timed.is_timed):
             raise KeyboardInterrupt
         log_z = trained.log_z().value
         found = wanted.log_weights(trained.parameters, executor) - log_z
