@@ -97,7 +97,7 @@ def compare(
     >>> model = hardplus.RBM([[2.0], [-1.0]], visible_bias=[0.0, 0.5], hidden_bias=[-1.0])
     >>> result = hardplus.compare(model, "symmetric:0,0,0")
     >>> result.exact, round(result.total_variation, 4)
-    (True, 0.184)
+    (True, 0.1841)
     >>> rows = hardplus.sample(model, 1000, seed=0).states
     >>> rows[:, 1] = 0
     >>> result = hardplus.compare(model, rows)

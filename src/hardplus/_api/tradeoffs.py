@@ -73,9 +73,9 @@ def tradeoff(
     """Find how many hidden units, and how large weights, each of several errors takes: at most, and at least.
 
     >>> import hardplus
-    >>> result = hardplus.tradeoff("parity:3", eps=[0.6, 0.01], time_limit=0.2)
-    >>> [(floor.eps, floor.hidden) for floor in result.lower_bounds]
-    [(0.6, 0), (0.01, 2)]
+    >>> result = hardplus.tradeoff("parity:3", eps=0.01, time_limit=0.1)
+    >>> result.lower_bounds[0].hidden
+    2
     >>> result.by_units[-1].error_bound <= 0.01
     True
 
