@@ -161,10 +161,14 @@ def test_near_ties_are_settled_by_the_tails(seed, roots, largest_table, monkeypa
 
 @pytest.mark.parametrize("scale", [0.02, 0.3, 2, 40])
 def test_the_search_finds_the_mode_from_a_poor_start(scale, monkeypatch):
-    for name, value in {"_CLIMBS": 1, "_CLIMB_STEPS": 1, "_UNITS_A_TASK": 4, "_LEAST_SECONDS": 0}.items():
+    for name, value in {"_MOST_CLIMBS": 1, "_CLIMB_STEPS": 1, "_UNITS_A_TASK": 4, "_LEAST_SECONDS": 0}.items():
         monkeypatch.setattr(branch_and_bound, name, value)
     for seed in range(8):
         model = dense(13, 6, scale, seed)
+        if seed % 2:
+            # Equal weights and centred units make many ties.
+            weights = scale * np.sign(model.weights)
+            model = hardplus.RBM(weights, -weights.sum(axis=1) / 2, -weights.sum(axis=0) / 2)
         result, logs = hardplus.mode(model), structures.truth(model).log_probabilities
         assert "search" in result.route
         assert result.exact

@@ -1,33 +1,35 @@
 """The mode of a model with few hidden units and many visible ones, by branch and bound.
 
 A node is a box of hidden inputs. On it each softplus lies under its chord, which makes g linear in x, so the bound's
-maximum takes one sign for each variable. Lagrange multipliers tilt the chords against states outside the box.
+maximum takes one sign for each variable. Lagrange multipliers tilt the chords against states outside the box, and the
+box shrinks to the states that the bound leaves. The first boxes are orthants, of which few pass the tests that
+docs/theory.md derives.
 """
 
 import math
 import time
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hardplus._core.arrays import Floats, numbered_states
+from hardplus._core.arrays import Floats, states_at
 from hardplus._core.errors import LimitError
 from hardplus._exact.logs import sigmoid
 from hardplus._exact.route import PartialSum, Requirements, Route
 from hardplus._exact.submodel import Submodel
 from hardplus._support.numerics import softplus
 
-_MAX_UNITS = 62
-_UNITS_A_TASK, _UNITS_A_ROW = 12, 6
-_BATCH_ENTRIES = 1 << 17
-_CLIMBS, _CLIMB_STEPS = 256, 30
-_DUAL_STEPS = 3
-_TOLERANCE = 1e-11
-# A guess: trained models take a few times less, and those with very small weights can take far more.
-_SECONDS_AN_ENTRY, _ENTRIES_A_NODE, _LEAST_SECONDS = 5e-9, 400, 0.05
+if TYPE_CHECKING:
+    from hardplus._exact.branch_kernel import Search
 
-# Boxes have shape (count, 3, hidden): the low ends, the high ends, and the duals, or Lagrange multipliers.
-_LOW, _HIGH, _DUAL = range(3)
+_MAX_UNITS = 62
+_UNITS_A_TASK = 12
+# A call of the kernel cannot be interrupted, so it takes only as many boxes as use this many weights.
+_CALL_ENTRIES = 1 << 22
+_FEWEST_CLIMBS, _MOST_CLIMBS, _CLIMB_STEPS = 32, 1024, 20
+# A guess: trained models take a few times less, and those with very small weights can take far more.
+_SECONDS_AN_ENTRY, _ENTRIES_A_NODE, _LEAST_SECONDS = 3e-10, 400, 0.005
 
 
 def branch_and_bound_route(model: Submodel, needs: Requirements) -> Route | None:
@@ -48,119 +50,70 @@ class _BranchAndBound:
     """A task fixes the signs of some inputs. All tasks start from one good state, so that none depends on another."""
 
     def __init__(self, model: Submodel, task_bits: int, time_limit: float) -> None:
-        self._model, self._time_limit, self._started = model, time_limit, time.monotonic()
-        self._weights = model.weights.toarray(order="C")
-        self._sizes = np.abs(self._weights)
-        self._linear, self._bias = model.visible_bias[0], model.hidden_bias[0]
-        self._task_bits, self._free_bits = task_bits, model.hidden - task_bits
-        # The search is in plain floats, so its bounds are only this good.
-        self._rounding = 2.0**-50 * (self._sizes.sum() + np.abs(self._linear).sum() + np.abs(self._bias).sum())
-        ends = [side(self._weights, 0).sum(axis=0) + self._bias for side in (np.minimum, np.maximum)]
-        self._whole = np.stack([ends[0] - self._rounding, ends[1] + self._rounding, np.zeros(model.hidden)])
+        # Imported late, since numba takes a second to start.
+        from hardplus._exact import branch_kernel, kernel
 
-        slopes = np.random.default_rng(0).integers(0, 2, (_CLIMBS, model.hidden)).astype(np.float64)
+        self._kernel, self._model, self._task_bits = branch_kernel, model, task_bits
+        padding = -model.visible % branch_kernel.LANES
+        weights = np.pad(model.weights.T.toarray(order="C"), [(0, 0), (0, padding)])
+        linear, bias = np.pad(model.visible_bias[0], (0, padding)), model.hidden_bias[0].copy()
+        rounding = 2.0**-50 * float(sum(np.abs(array).sum() for array in (weights, linear, bias)) + model.hidden)
+        low, high = (side(weights, 0).sum(axis=1) + bias for side in (np.minimum, np.maximum))
+        whole = np.stack([low - rounding, high + rounding, np.zeros(model.hidden)])
+        scales = 1.25 * np.abs(weights).mean(axis=1)
+        self._arrays = branch_kernel.Model(weights, linear, bias, scales, whole, rounding)
+        # What the last hidden units add to the energy by themselves, and then to each visible unit's field.
+        last = states_at(np.arange(branch_kernel.COLUMNS), model.hidden)
+        self._columns = kernel.aligned((1 + len(linear)) * len(last)).reshape(-1, len(last))
+        np.matmul(np.vstack([bias, weights.T]), last.T, out=self._columns)
+
+        climbs = min(max(_FEWEST_CLIMBS, 1 << task_bits), _MOST_CLIMBS)
+        slopes: Floats = np.random.default_rng(0).integers(0, 2, (climbs, model.hidden)).astype(np.float64)
         for _ in range(_CLIMB_STEPS):
-            states, inputs, values = self._best_states(slopes)
-            slopes = sigmoid(inputs)
-        self._start = float(values.max()), states[values.argmax()]
+            states = (slopes @ weights > -linear).astype(np.float64)
+            slopes = sigmoid(inputs := states @ weights.T + bias)
+        values = states @ linear + softplus(inputs).sum(axis=1)
+        self._start_value, self._start = values.max(), states[values.argmax()]
+        self._start_answer = self._answer(self._start)
+
+        # The first calls may compile the kernels, which should not come out of the time limit.
+        search, no_numbers, no_boxes = self._search(), np.empty(0, dtype=np.int64), np.empty((0, *whole.shape))
+        branch_kernel.open_orthants(self._arrays, search, self._columns, 0, no_numbers, np.empty(0))
+        branch_kernel.fill_orthants(self._arrays, search, no_numbers, no_boxes)
+        branch_kernel.explore(self._arrays, search, no_boxes, 0, 0)
+        self._time_limit, self._started = time_limit, time.monotonic()
 
     def mode(self, task: int) -> PartialSum:
-        best, pending = self._start, [self._first_boxes(task)]
-        batch = max(1, _BATCH_ENTRIES // (self._model.visible + self._model.hidden))
-        while pending:
+        kernel, arrays, search = self._kernel, self._arrays, self._search()
+        boxes, nodes = self._first_boxes(task, search), 1 + _CALL_ENTRIES // (arrays.weights.size + 1000)
+        while len(boxes):
             if time.monotonic() - self._started > self._time_limit:
                 raise LimitError(f"the mode was not found in {self._time_limit:g} s; raise it with --time-limit")
-            boxes = pending.pop()
-            if len(boxes) > batch:
-                pending.append(boxes[batch:])
-            best, boxes, inputs = self._bound(self._narrowed(boxes[:batch]), best)
-            if len(boxes):
-                pending.append(_halves(boxes, inputs))
-        log = self._model.log_weights(best[1][None].astype(np.uint8))[:, 0]
-        return PartialSum(log, best[1], _TOLERANCE + 2 * self._rounding)
+            stack = np.empty((len(boxes) + nodes, *arrays.whole.shape))
+            stack[: len(boxes)] = boxes
+            boxes = stack[: kernel.explore(arrays, search, stack, len(boxes), nodes)]
+        return self._answer(search.best_state) if search.best[0] > self._start_value else self._start_answer
 
-    def _first_boxes(self, task: int) -> Floats:
-        """Return the orthants that may hold a better state or, if those are many, one box around them all.
+    def _search(self) -> "Search":
+        scratch = *np.empty((2, len(self._start))), *np.empty((4, self._model.hidden))
+        return self._kernel.Search(np.array([self._start_value]), self._start.copy(), *scratch)
 
-        In the orthant of hidden state h, g is at most the best energy with that h, and ln 2 for each unit.
-        """
-        signs = numbered_states(task << self._free_bits, (task + 1) << self._free_bits, self._model.hidden)
-        width = 1 << min(self._free_bits, _UNITS_A_ROW)
-        rows = signs[::width] @ self._weights.T + self._linear
-        columns = (signs[:width] - signs[0]) @ self._weights.T
-        # max(r + c, 0) is max(r, -c) + c, which is one pass less.
-        scratch, against = np.empty_like(columns), -columns
-        energies = np.array([np.maximum(row, against, out=scratch).sum(axis=1) for row in rows]) + columns.sum(axis=1)
-        bounds = energies.ravel() + signs @ self._bias + self._model.hidden * math.log(2)
-        signs = signs[bounds + self._rounding > self._start[0]]
-        if 4 * len(signs) > len(bounds):
-            signs = signs[:1, : self._task_bits]
-        boxes = np.tile(self._whole, (len(signs), 1, 1))
-        low, high = boxes[:, _LOW, : signs.shape[1]], boxes[:, _HIGH, : signs.shape[1]]
+    def _first_boxes(self, task: int, search: "Search") -> Floats:
+        """Return the orthants that may hold a better state or, if those are many, one box around them all."""
+        kernel, arrays = self._kernel, self._arrays
+        numbers = np.empty(1 << self._model.hidden - self._task_bits, dtype=np.int64)
+        room = np.empty(kernel.COLUMNS)
+        count = kernel.open_orthants(arrays, search, self._columns, task * len(numbers), numbers, room)
+        if 4 * count <= len(numbers):
+            boxes = np.empty((count, *arrays.whole.shape))
+            return boxes[: kernel.fill_orthants(arrays, search, numbers[:count], boxes)]
+        box, signs = arrays.whole.copy(), states_at(np.array([task]), self._task_bits)[0]
+        low, high = box[:2, : self._task_bits]
         np.maximum(low, 0, out=low, where=signs == 1)
         np.minimum(high, 0, out=high, where=signs == 0)
-        return boxes
+        return box[None]
 
-    def _best_states(self, slopes: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the state that is best if each softplus were a line of this slope, with its inputs and its g."""
-        states = (slopes @ self._weights.T > -self._linear).astype(np.float64)
-        inputs = states @ self._weights + self._bias
-        return states, inputs, states @ self._linear + softplus(inputs).sum(axis=1)
-
-    def _bound(self, boxes: Floats, best: tuple[float, Floats]) -> tuple[tuple[float, Floats], Floats, Floats]:
-        """Return the best state so far, the boxes that may hold a better one, and the inputs at their bounds."""
-        inputs = boxes[:, _LOW]
-        for _ in range(_DUAL_STEPS):
-            if not len(boxes):
-                break
-            low, high, duals = boxes.swapaxes(0, 1)
-            slopes = _chords(low, high)
-            states, inputs, values = self._best_states(slopes + duals)
-            if values.max() > best[0]:
-                best = float(values.max()), states[values.argmax()]
-            outside = inputs - np.where(duals < 0, high, np.where(duals > 0, low, np.clip(inputs, low, high)))
-            heights = np.maximum(softplus(low) - slopes * low, softplus(high) - slopes * high)
-            leads = values - best[0] + (heights + slopes * inputs - softplus(inputs) + duals * outside).sum(axis=1)
-            # Polyak's step, toward a bound no higher than the best state.
-            steps = 1.5 * leads / np.maximum((outside**2).sum(axis=1), 1e-30)
-            moved = np.clip(duals - steps[:, None] * outside, -1, 1)
-            duals[:] = np.where(moved * duals < 0, 0, moved)
-            is_open = leads > _TOLERANCE + self._rounding
-            boxes, inputs = boxes[is_open], inputs[is_open]
-        return best, boxes, inputs
-
-    def _narrowed(self, boxes: Floats) -> Floats:
-        """Shrink the small boxes to where a mode could be, and drop those that are empty.
-
-        g is convex, so at a mode each variable follows the sign of g's gradient. A small box settles most signs.
-        """
-        low, high = sigmoid(boxes[:, _LOW]), sigmoid(boxes[:, _HIGH])
-        small = np.flatnonzero((high - low).max(axis=1, initial=0) < 0.3)
-        fields = (low + high)[small] / 2 @ self._weights.T + self._linear
-        is_free = np.abs(fields) <= (high - low)[small] / 2 @ self._sizes.T + self._rounding
-        middles = np.where(is_free, 0.5, fields > 0) @ self._weights + self._bias
-        radii = is_free.astype(np.float64) @ self._sizes / 2 + self._rounding
-        boxes[small, _LOW] = np.maximum(boxes[small, _LOW], middles - radii)
-        boxes[small, _HIGH] = np.minimum(boxes[small, _HIGH], middles + radii)
-        # Where the chords are as good as exact, a dual could only keep the box open.
-        is_flat = (high - low) * (boxes[:, _HIGH] - boxes[:, _LOW]) < _TOLERANCE
-        boxes[is_flat.all(axis=1), _DUAL] = 0
-        return boxes[np.all(boxes[:, _LOW] <= boxes[:, _HIGH], axis=1)]
-
-
-def _chords(low: Floats, high: Floats) -> Floats:
-    slopes: Floats = np.clip((softplus(high) - softplus(low)) / np.maximum(high - low, 1e-300), 0, 1)
-    return slopes
-
-
-def _halves(boxes: Floats, inputs: Floats) -> Floats:
-    """Split each box along the unit whose chord is worst, at the place where that is furthest from softplus."""
-    low, high = boxes[:, _LOW], boxes[:, _HIGH]
-    slopes = np.clip(_chords(low, high), 1e-15, 1 - 1e-15)
-    margin = np.minimum((high - low) / 4, 0.5)
-    points = np.clip(np.log(slopes / (1 - slopes)), low + margin, high - margin)
-    here, worst = (softplus(low) + slopes * (y - low) - softplus(y) for y in (np.clip(inputs, low, high), points))
-    rows, units = np.arange(len(boxes)), (2 * here + worst).argmax(axis=1)
-    lower, upper = boxes.copy(), boxes.copy()
-    lower[rows, _HIGH, units] = upper[rows, _LOW, units] = points[rows, units]
-    return np.concatenate([lower, upper])
+    def _answer(self, padded: Floats) -> PartialSum:
+        state = padded[: self._model.visible]
+        log = self._model.log_weights(state[None].astype(np.uint8))[:, 0]
+        return PartialSum(log, state, self._kernel.TOLERANCE + 2 * self._arrays.rounding)
