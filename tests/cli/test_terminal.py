@@ -117,6 +117,29 @@ def test_a_terminal_gets_a_bar_and_has_its_cursor_back_after_ctrl_c(arguments, s
     assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l")
 
 
+def test_a_terminal_is_told_once_that_kernels_are_being_compiled():
+    script = """
+import sys
+from hardplus._cli.terminal import progress_bar
+from hardplus._exact.kernel import aligned
+with progress_bar(""):
+    aligned(1), aligned(True)
+print("ended", file=sys.stderr)
+"""
+
+    def notices():
+        screen, terminal = pty.openpty()
+        with started([sys.executable, "-c", script], stderr=terminal, env=TERMINAL | {"NUMBA_CACHE_DIR": "cache"}):
+            os.close(terminal)
+            shown = b""
+            while b"ended" not in shown:
+                shown += os.read(screen, 4096)
+        os.close(screen)
+        return shown.count(b"Compiling kernels")
+
+    assert [notices(), notices()] == [1, 0]
+
+
 def test_long_work_shows_nothing_without_a_terminal():
     os.mkfifo("slow")
     with started([*COMMAND, "bound", "slow"], env=TERMINAL) as job:

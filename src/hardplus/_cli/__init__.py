@@ -3,7 +3,9 @@
 No module here imports NumPy before a command runs, so that `--help` answers at once.
 """
 
+import atexit
 import errno
+import gc
 import os
 import sys
 import traceback
@@ -57,6 +59,7 @@ _COMMANDS = (
     verify_command,
 )
 _INTERNAL_ERROR, _INTERRUPTED, _CLOSED_PIPE = 70, 130, 141
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 # What a pipe, a socket or a file answers when it will take no more.
 _WRITE_ERRORS = (errno.EPIPE, errno.ECONNRESET, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EAGAIN, errno.EBADF)
 
@@ -80,6 +83,10 @@ for _option in (option for command in _COMMANDS for option in command.params if 
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
+    if arguments is None:
+        # SciPy and numba make so many objects that collecting among them, and again at the exit, takes 0.4 s.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     with watching_for_ctrl_c() as pressed, warnings.catch_warnings(), printing():
         warnings.simplefilter("always", ConventionWarning)
         warnings.showwarning = lambda message, *_, **__: print_warning(str(message))

@@ -1,10 +1,12 @@
 """What a person at a terminal needs during long work: a progress bar, and a Ctrl-C that always stops it."""
 
+import logging
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from traceback import walk_stack
 from types import FrameType
 
@@ -45,13 +47,32 @@ def progress_bar(label: str, note: Callable[[], str] = str) -> Iterator[Progress
     task, timer = bar.add_task("", total=None), threading.Timer(_QUIET_SECONDS, show)
     try:
         timer.start()
-        yield lambda done, total: bar.update(task, completed=done, total=total, description=f"left{note()}")
+        with _first_notice(partial(bar.console.print, highlight=False)):
+            yield lambda done, total: bar.update(task, completed=done, total=total, description=f"left{note()}")
     finally:
         timer.cancel()
         if timer.is_alive():
             timer.join()
         if bar.live.is_started:
             bar.stop()
+
+
+@contextmanager
+def _first_notice(show: Callable[[str], None]) -> Iterator[None]:
+    """Show why a job is slow to start, if the kernels say that they are being compiled."""
+    logger = logging.getLogger("hardplus.kernels")
+
+    class Once(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            logger.removeHandler(self)
+            show(record.getMessage())
+
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler := Once())
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 @contextmanager

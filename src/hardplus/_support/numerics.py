@@ -9,7 +9,6 @@ from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln
 
 from hardplus._core.arrays import Bits, Floats, Ints
 from hardplus._core.errors import LimitError
@@ -76,11 +75,16 @@ def distinct_rows(rows: Bits) -> tuple[Ints, Ints]:
 
 
 def log_choose(size: ArrayLike, chosen: ArrayLike) -> Floats:
+    # Imported late, since few jobs need it and it slows the start.
+    from scipy.special import gammaln
+
     rest = np.subtract(size, chosen)
     return np.asarray(gammaln(np.add(size, 1.0)) - gammaln(np.add(chosen, 1.0)) - gammaln(rest + 1.0))
 
 
 def log_binomials(size: int) -> Floats:
     """Return, for 0 to `size` ones, ln of the number of states that have so many."""
+    from scipy.special import gammaln
+
     factorials: Floats = gammaln(np.arange(size + 1) + 1.0)
     return np.asarray(factorials[-1] - factorials - factorials[::-1])

@@ -1,6 +1,7 @@
 """What the numba kernels share: compiler settings, SIMD vectors written as arithmetic, and random numbers."""
 
 import inspect
+import logging
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding, ir
-from numba.core import cgutils, types
+from numba.core import cgutils, event, types
 from numba.core.types.misc import unliteral
 from numba.extending import intrinsic
 
@@ -39,6 +40,22 @@ def _register_bytes() -> int:
 
 
 REGISTER_BYTES = _register_bytes()
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """numba calls this when it compiles a function, and not when it finds one in its cache."""
+
+    def on_start(self, compiling: Any) -> None:
+        if str(compiling.data["dispatcher"].py_func.__module__).startswith("hardplus."):
+            logging.getLogger("hardplus.kernels").info(
+                "Compiling kernels for this processor. Later jobs will start at once."
+            )
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+cast(Any, event).register("numba:compile", _Notice())
 
 
 def compiled(function: _Function) -> _Function:
