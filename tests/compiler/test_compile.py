@@ -100,7 +100,7 @@ def test_a_table_of_a_quadratic_takes_a_vertex_cover(dtype):
     assert construct(Target.from_table(values.astype(dtype))).model.hidden <= 11
 
 
-@pytest.mark.parametrize("allowed", [[5, 777, 778, 9000, 16000], [0, 2**14 - 1]])
+@pytest.mark.parametrize("allowed", [[5, 777, 778, 9000, 16000], [0, 2**14 - 2]])
 def test_a_sparse_table_takes_one_unit_for_each_allowed_state(allowed):
     truth = np.zeros(2**14, dtype=bool)
     truth[allowed] = True

@@ -6,6 +6,7 @@ Under eps the forbidden states may hold some weight, the leak, with which a mode
 
 import math
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
@@ -17,8 +18,10 @@ from hardplus._bounds.question import (
     count_in_words,
 )
 from hardplus._bounds.relaxations import Levels, States, on_sub_cube
+from hardplus._bounds.relaxing import rounding_of
 from hardplus._core.arrays import Floats, Ints, Mask
 from hardplus._support.numerics import log_choose, log_sum
+from hardplus._targets.groups import only_group
 
 # The share of a peak's lead that its neighbours may use up. The rest is for rounding.
 _ROOM = 1 - 1e-9
@@ -42,6 +45,22 @@ def modes(question: Question) -> Iterator[Finding]:
                 best, place = units, ranges.place if size == ranges.size else on_sub_cube(size)
                 reason = f"{count_in_words(log_count)} states {peaks}{place}, and m units give at most 2^m such states"
                 yield Finding(units, reason)
+    yield from _of_one_group(question)
+
+
+def _of_one_group(question: Question) -> Iterator[Finding]:
+    """One of N states all have the same neighbour, on which a small leak hides them all. But pairs then leak too."""
+    claim, target = question.claim, question.target
+    if claim.kind != "eps" or claim.size >= 1 or (group := only_group(target.terms)) is None:
+        return
+    # Weights are in units of a state with one literal.
+    size, error = len(group.literals), np.exp(claim.size + rounding_of(target))
+    none = np.exp(group.at_none - group.at_one)
+    leak = claim.size / (1 - claim.size) * error * (size + none)
+    shared = 2 * leak * (none * error if group.at_none > -np.inf else leak)
+    units = next(m for m in count() if not 2**m * error + np.sqrt(2**m * shared) < size / error * _ROOM)
+    reason = f"two of the {size:,} states with one literal can hardly share a state of the hidden units"
+    yield Finding(units, f"{reason}, or the state with both literals would be likely too")
 
 
 def _pressure(rise: Floats, pooled: Mask, soft: bool) -> Floats:

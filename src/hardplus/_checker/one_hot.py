@@ -14,10 +14,9 @@ from hardplus._checker.bounds import Bounds, InvalidStepError, require, union
 from hardplus._checker.decomposition import Part
 from hardplus._checker.evaluation import unit_outputs
 from hardplus._checker.intervals import ZERO, Interval, exact, exact_array, log, softplus_tail, subset_sums
-from hardplus._checker.levels import as_value
 from hardplus._core.arrays import Floats, Ints
-from hardplus._core.cubes import Cubes
-from hardplus._core.terms import Clauses, LevelTerm
+from hardplus._core.cubes import Cube, Cubes
+from hardplus._core.terms import Clauses, LevelTerm, Term
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class OneHot:
         is_cube = Cubes(literals, np.array([0, size])).are_well_formed(model.visible)
         require(is_cube and len(self.coefficients) == size > 1, "its literals are not the model's, in rising order")
         require(len(part.units) and not model.activation.is_step, "codes need softplus or hardplus units")
-        at_none, at_one = _values(part.only_term(LevelTerm), literals)  # type: ignore[type-abstract]
+        at_none, at_one = _values(part.terms, tuple(literals.tolist()))
         constant, coefficients = exact(self.constant), exact_array(self.coefficients)
         part.remainder.add_constant(-constant)
         part.remainder.add_rows(literals[:, None], -coefficients)
@@ -50,8 +49,8 @@ class OneHot:
         inputs = np.vstack([biases, biases + exact_array(weights)]).reshape(-1)
         outputs = unit_outputs(model, np.tile(part.units, size + 1), inputs)
         low, high = (each.reshape(size + 1, -1).sum(axis=1) + np.append(0, coefficients) + constant for each in outputs)
-        none = Bounds.at(Interval(low[0], high[0]), as_value(at_none), 1)
-        one = Bounds.at(Interval(low[1:].min(), high[1:].max()), as_value(at_one), size)
+        none = Bounds.at(Interval(low[0], high[0]), at_none, 1)
+        one = Bounds.at(Interval(low[1:].min(), high[1:].max()), at_one, size)
 
         # The most that a literal can add, the least that a mismatch costs, and the most that the biases can add.
         best = (coefficients + exact_array(np.maximum(weights, 0)).sum(axis=1)).max()
@@ -74,17 +73,35 @@ class OneHot:
         return union([none, one, Bounds(None, None, several, forbidden_mass=Interval(several.low, heaviest))])
 
 
-def _values(term: LevelTerm, literals: Ints) -> tuple[float, float]:
-    """Return the term's values where none of the literals holds, and where one does. It must forbid any more."""
-    members = literals.tolist()
-    if isinstance(term, Clauses):
-        cubes, none = set(term.cubes), tuple(-literal for literal in members)
-        pairs = len(members) * (len(members) - 1) // 2
-        if len(cubes - {none}) == pairs and cubes.issuperset(combinations(members, 2)):
-            return -np.inf if none in cubes else 0.0, 0.0
-    elif (linear := term.linear_form()) is not None and list(linear[0]) == list(map(abs, members)):
-        steps = np.array(list(linear[0].values())) * np.sign(literals)
-        values = term.at_levels(linear[1] - steps[literals < 0].sum() + np.append(0, np.cumsum(steps)))
-        if np.all(steps == steps[0]) and np.all(values[2:] == -np.inf):
-            return float(values[0]), float(values[1])
-    raise InvalidStepError("the term allows two of its literals at once")
+def _values(terms: list[Term], literals: Cube) -> list[Interval | None]:
+    """Return the terms' sum where none of the literals holds, and where one does. They must forbid any more."""
+    by_variable, cubes, counts = {abs(literal): literal for literal in literals}, set[Cube](), []
+    for term in terms:
+        if isinstance(term, Clauses):
+            cubes.update(term.cubes)
+            continue
+        counted, values = _by_count(term, by_variable)
+        if counted == literals:
+            counts.append(values)
+        else:
+            require(values == [0, 0, -np.inf], "a term counts only some of the literals")
+            cubes.add(counted)
+    none, pairs = tuple(-literal for literal in literals), len(literals) * (len(literals) - 1) // 2
+    if cubes - {none}:
+        is_exclusive = len(cubes - {none}) == pairs and cubes.issuperset(combinations(literals, 2))
+    else:
+        is_exclusive = any(max(values[2:]) == -np.inf for values in counts)
+    require(is_exclusive, "the terms allow two of the literals at once")
+    columns = zip([-np.inf if none in cubes else 0.0, 0.0], *counts, strict=False)
+    return [None if -np.inf in column else Interval.point(sum(map(exact, column), ZERO)) for column in columns]
+
+
+def _by_count(term: Term, by_variable: dict[int, int]) -> tuple[Cube, list[float]]:
+    """Return the literals that a term counts, and its value at each count."""
+    if isinstance(term, LevelTerm) and (linear := term.linear_form()) and linear[0].keys() <= by_variable.keys():
+        counted = tuple(by_variable[variable] for variable in linear[0])
+        signs = np.sign(np.array(counted, dtype=np.int64))
+        steps = np.array(list(linear[0].values()), dtype=np.int64) * signs
+        if np.all(steps == steps[:1]):
+            return counted, term.at_levels(linear[1] - steps[signs < 0].sum() + np.append(0, steps.cumsum())).tolist()
+    raise InvalidStepError("a term does not count the literals")

@@ -23,7 +23,7 @@ _RECENT = 8
 
 def find_clusters(terms: Sequence[Term]) -> list[list[Factor]]:
     """Return disjoint groups: each small component whole, and in large ones the factors that overlap most."""
-    scopes = joined([_scopes(term) for term in terms])
+    scopes = factor_scopes(terms)
     labels = component_labels(scopes)
     sizes = np.bincount(labels)
     # A factor on one variable costs nothing, and leaving it out makes more groups alike.
@@ -81,8 +81,12 @@ def component_labels(cubes: Cubes, visible: int = 0) -> Ints:
     return np.asarray(connected_components(links, directed=False)[1], dtype=np.int64)
 
 
-def _scopes(term: Term) -> Cubes:
+def factor_scopes(terms: Sequence[Term]) -> Cubes:
     """Return the variables of each factor."""
+    return joined([_scopes(term) for term in terms])
+
+
+def _scopes(term: Term) -> Cubes:
     if isinstance(term, CubeTerm) and term.is_sum:
         return Cubes(np.abs(term.cubes.literals), term.cubes.starts)
     return Cubes.of([term.scope])

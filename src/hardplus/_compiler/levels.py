@@ -35,6 +35,7 @@ def ridge_constructions(term: Ridge, goal: Goal) -> Iterator[Construction[Piece]
     values, size = goal.wanted(term.values), len(term.cubes)
     ceiling = goal.ceiling(values, log_binomials(size) if term.cubes.are_variables else None)
 
+    yield from valley_constructions(term, goal)
     series = _series(_filled(values, ceiling, goal), goal.tolerance)
     yield _series_construction(term.cubes, series)
     is_affine = series is not None and len(series) <= 2
@@ -46,6 +47,27 @@ def ridge_constructions(term: Ridge, goal: Goal) -> Iterator[Construction[Piece]
         yield Construction(size + size // 2, work, partial(build, bumps=False))
     if not is_affine:
         yield from arc_constructions(term, ceiling, goal)
+
+
+def valley_constructions(term: Ridge, goal: Goal) -> Iterator[Construction[Piece]]:
+    """*All or none* is the higher of two lines, which fall away from the two ends. That takes one hinge."""
+    values, size = goal.wanted(term.values), len(term.cubes)
+    if size < 3 or goal.activation.is_step or np.flatnonzero(np.isfinite(values)).tolist() != [0, size]:
+        return
+    scope, steps, at_zero = _linear(form := term.form())
+    if not len(scope):
+        return
+    first, last, is_counted = float(values[0]), float(values[-1]), term.cubes.are_variables
+    depth = max(first, last) - goal.ceiling(values, None)
+    if is_counted and goal.is_whole and goal.log_odds is not None:
+        # Each line is a product distribution, in which any one variable may stray.
+        depth = math.log(size) - goal.log_odds
+    fall = float(np.ceil(max(depth + goal.activation.is_soft, (abs(last - first) + goal.gap(1)) / size)))
+    bias = last - first - fall * size + 2 * fall * at_zero
+    hinge = Units(scope, 2 * fall * steps[None], np.array([bias]))
+    line = collected(affine(first), Polynomial(Cubes.of(form), -fall * np.array(list(form.values()))))
+    hint = {"series": [first, -fall]} if is_counted else {"parabola": [first, -fall, 0.0]}
+    yield Construction(0, size, lambda: Piece(line, units=[hinge], hint=hint))
 
 
 def _filled(values: Floats, ceiling: float, goal: Goal) -> Floats:

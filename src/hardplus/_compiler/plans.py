@@ -1,11 +1,14 @@
 """The ways to build a whole target: part by part, as one table, as one tree, or after restating its terms."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
+from itertools import product
 
 from hardplus._compiler.assembly import Block, Plan
 from hardplus._compiler.carries import columns_of, with_carries
+from hardplus._compiler.coded_parts import CodedParts, ways_to_split
+from hardplus._compiler.codes import code_constructions
 from hardplus._compiler.constructions import CONSTRUCTIONS, cheapest, term_constructions
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Parts
@@ -34,8 +37,8 @@ def plans(target: FactorGraph, goal: Goal) -> list[Construction[Plan]]:
         found = list(_of_one_term(target, places[0], goal))
         works = {target.terms[places[0]]: least_work(found)}
     else:
-        parts = Parts(target.terms, goal)
-        found, works = list(_by_parts(parts, len(target.terms), goal)), parts.works
+        ways = ways_to_split(target.terms, goal)
+        found, works = [plan for parts in ways for plan in _by_parts(parts, len(target.terms), goal)], ways[-1].works
     found += (plan for planner in _WHOLE_PLANNERS for plan in planner(target, goal))
     if least_work(found) > MAX_WORK:
         raise _too_costly(works)
@@ -50,14 +53,14 @@ def _of_one_term(target: FactorGraph, place: int, goal: Goal) -> Iterator[Constr
         checked = piece.enumerated() if isinstance(term, Table) and "floor" in piece.hint else piece
         return Plan([Block([(place,)], checked)], len(target.terms), is_tabulated=_is_full_table(term, target))
 
-    yield from (each.then(plan) for each in term_constructions(term, goal))
+    yield from (each.then(plan) for each in [*code_constructions(term, goal), *term_constructions(term, goal)])
 
 
 def _is_full_table(term: Term, target: FactorGraph) -> bool:
     return isinstance(term, Table) and len(term.scope) == target.visible
 
 
-def _by_parts(parts: Parts, terms: int, goal: Goal) -> Iterator[Construction[Plan]]:
+def _by_parts(parts: Parts | CodedParts, terms: int, goal: Goal) -> Iterator[Construction[Plan]]:
     plain = cache(parts.term_by_term)
 
     def substituted() -> list[Block] | None:
@@ -108,17 +111,19 @@ def _as_tree(target: FactorGraph, goal: Goal) -> Iterator[Construction[Plan]]:
 
 def _by_carries(target: FactorGraph, goal: Goal) -> Iterator[Construction[Plan]]:
     restated = cache(lambda: with_carries(target.terms))
-    parts = cache(lambda: Parts(restated()[0], goal))
+    ways = cache(lambda: ways_to_split(restated()[0], goal))
 
-    def build(blocks_of: Callable[[Parts], list[Block] | None]) -> Plan | None:
+    def build(way: int, *, is_clustered: bool) -> Plan | None:
         terms, digits = restated()
-        blocks = blocks_of(parts()) if digits else None
+        if not digits or way >= len(ways()):
+            return None
+        blocks = ways()[way].clustered() if is_clustered else ways()[way].term_by_term()
         return None if blocks is None else Plan(blocks, len(terms), digits)
 
     columns = sum(map(columns_of, target.terms))
-    for blocks_of in (Parts.term_by_term, Parts.clustered) if columns else ():
+    for way, is_clustered in product((0, 1), (False, True)) if columns else ():
         # One square takes about 3 units for each column, so this is for small weights, or for when it rounds too much.
-        yield Construction(4 * columns, goal.spare_work, partial(build, blocks_of))
+        yield Construction(4 * columns, goal.spare_work, partial(build, way, is_clustered=is_clustered))
 
 
 # Each yields its plans for a target, or none if it is about other targets.

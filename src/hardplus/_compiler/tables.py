@@ -7,9 +7,10 @@ from itertools import compress
 
 import numpy as np
 
+from hardplus._compiler.codes import code_constructions
 from hardplus._compiler.completion import completion_constructions
 from hardplus._compiler.goal import Goal
-from hardplus._compiler.levels import arc_constructions, ridge_constructions
+from hardplus._compiler.levels import arc_constructions, ridge_constructions, valley_constructions
 from hardplus._compiler.pieces import AdjacentCubes, Construction, Piece
 from hardplus._compiler.polynomials import affine, collected, from_rows
 from hardplus._core.arrays import Bits, Floats, Ints, Mask, states_at
@@ -50,7 +51,8 @@ def _constructions(values: Floats, width: int, goal: Goal, free: Mask | None) ->
         yield literal.then(lambda piece: replace(piece, hint={"floor": ceiling}, proof="term"))
     elif (levels := by_level(values, goal.tolerance / 2)) is not None:
         # The checker's rule for a symmetric table knows only a series.
-        for each in ridge_constructions(Ridge(Cubes.singles(range(1, width + 1)), levels), goal):
+        ridge = Ridge(Cubes.singles(range(1, width + 1)), levels)
+        for each in [*code_constructions(ridge, goal), *ridge_constructions(ridge, goal)]:
             yield each.then(lambda piece: piece if "series" in piece.hint else piece.enumerated())
     else:
         yield _monomial_construction(filled, ones, width, goal.tolerance)
@@ -69,7 +71,8 @@ def _form_constructions(values: Floats, width: int, ceiling: float, goal: Goal) 
     if width <= _MAX_ENUMERATED_WIDTH and len(values) <= _BULK_ENTRIES * goal.spare_work:
         for order in (range(width), range(width)[::-1]):
             if (ridge := _as_ridge(values, order, goal.tolerance / 2)) is not None:
-                yield from (each.then(Piece.enumerated) for each in arc_constructions(ridge, ceiling, goal))
+                found = [*code_constructions(ridge, goal), *valley_constructions(ridge, goal)]
+                yield from (each.then(Piece.enumerated) for each in [*found, *arc_constructions(ridge, ceiling, goal)])
 
 
 def _monomial_construction(values: Floats, ones: Bits, width: int, tolerance: float) -> Construction[Piece]:

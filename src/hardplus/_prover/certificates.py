@@ -12,6 +12,7 @@ from hardplus._checker.decomposition import Decomposition, Itself, Rule, Step
 from hardplus._checker.enumeration import Enumerate
 from hardplus._checker.leaves import EachCase, EachEntry, Tree
 from hardplus._checker.levels import Parabola, Series
+from hardplus._checker.one_hot import OneHot
 from hardplus._checker.rewriting import Digits, Rewrite
 from hardplus._core.arrays import Bits, Ints
 from hardplus._core.cubes import Cube, Cubes
@@ -114,6 +115,9 @@ def _group_step(hint: _Hint, target: FactorGraph) -> Step:
     if not factors:
         scope = list(map(abs, _cube(hint.items("scope"), hint.model)))
         return Step(_series(np.array(scope, dtype=np.int64), hint, scope), factors, hint.units)
+    if literals := _cube(hint.items("literals"), hint.model):
+        rule = OneHot(np.array(literals), hint.number("constant"), np.array(hint.numbers("coefficients"), np.float64))
+        return Step(rule, factors, hint.units)
     if nodes := hint.items("tree"):
         return Step(Tree(list(map(_whole, nodes)), hint.number("background"), hint.number("floor")), factors)
 

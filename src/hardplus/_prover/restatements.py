@@ -10,6 +10,7 @@ from hardplus._checker.bounds import Proof
 from hardplus._checker.chains import Chain, Restated
 from hardplus._checker.decomposition import Decomposition, Itself, Step
 from hardplus._checker.levels import Parabola, Series
+from hardplus._checker.one_hot import OneHot
 from hardplus._core.arrays import Floats
 from hardplus._core.cubes import Cubes
 from hardplus._core.graph import FactorGraph
@@ -18,6 +19,7 @@ from hardplus._model import RBM
 from hardplus._prover.expansions import as_polynomial, common_slopes, expanded, expansions_of
 from hardplus._prover.matchings import matchings
 from hardplus._support.numerics import split_fully
+from hardplus._targets.groups import only_group
 
 # The checker takes these units in exact arithmetic.
 _MAX_SLICED_UNITS, _MAX_SLICED_WEIGHTS = 20_000, 1 << 21
@@ -50,6 +52,17 @@ def by_levels(model: RBM) -> Proof | None:
             series[rows.shape[1]] = float((coefficients.min() + coefficients.max()) / 2)
     rule = Series([series.get(degree, 0.0) for degree in range(max(series, default=0) + 1)], slopes[is_sliced])
     return Decomposition([Step(rule, {0: [0]}, np.flatnonzero(is_sliced).tolist())], expansions, _METHOD)
+
+
+def by_code(model: RBM, target: FactorGraph) -> Proof | None:
+    """Return a proof that takes all the units for a code, if the target is one group."""
+    if (group := only_group(target.terms)) is None:
+        return None
+    literals = np.array(group.literals)
+    biases = model.visible_bias[np.abs(literals) - 1]
+    rule = OneHot(literals, math.fsum([model.offset, *biases[literals < 0]]), biases * np.sign(literals))
+    factors = {place: np.arange(term.factors) for place, term in enumerate(target.terms) if term.factors}
+    return Decomposition([Step(rule, factors, range(model.hidden))], [], _METHOD)
 
 
 def as_ridge(model: RBM) -> Restatement | None:

@@ -21,7 +21,7 @@ from hardplus._model import RBM, as_rbm
 from hardplus._prover.certificates import certified_proof, certified_rewrites, certified_witness
 from hardplus._prover.counterexamples import refute_by_forbidden_mass, refute_by_search, scan
 from hardplus._prover.distances import handed_down, is_quick_to_visit, links_of
-from hardplus._prover.restatements import by_levels, comparisons, sign_comparisons
+from hardplus._prover.restatements import by_code, by_levels, comparisons, sign_comparisons
 from hardplus._support.budget import Progress
 from hardplus._support.display import Displayed
 
@@ -161,8 +161,11 @@ def _uncertified_proofs(statement: Statement) -> Iterator[Proof]:
     if (term := target.model_term) is not None:
         if term.by_sign == (statement.claim.kind == "margin"):
             yield from (sign_comparisons if term.by_sign else comparisons)(model, as_rbm(term.model))
-    elif _is_symmetric(target) and model.visible > ALWAYS_VISITED and (proof := by_levels(model)):
-        yield proof
+    elif model.visible > ALWAYS_VISITED:
+        if _is_symmetric(target) and (proof := by_levels(model)):
+            yield proof
+        if proof := by_code(model, target):
+            yield proof
 
 
 def _is_symmetric(target: FactorGraph) -> bool:

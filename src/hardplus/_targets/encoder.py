@@ -14,21 +14,31 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hardplus._core.arrays import Bits, Floats, Ints, Mask
+from hardplus._core.arrays import Bits, Floats, Ints
 from hardplus._core.cubes import Cube
 from hardplus._core.errors import InputError
 from hardplus._core.variables import Variable
-from hardplus._targets.choice import Use
+from hardplus._targets.choice import Use, changes_in, may_be_listed
 from hardplus._targets.codebook import BIT, is_encoded, numbers_of
 from hardplus._targets.draft import RELATIONS, Draft, as_cube
-from hardplus._targets.indicators import Sum, as_sum, boxes, cubes_of, in_basis, padded, table_bits
+from hardplus._targets.indicators import (
+    Sum,
+    as_sum,
+    boxes,
+    cube_of,
+    cubes_of,
+    has_bit_for_each,
+    in_basis,
+    padded,
+    table_bits,
+)
 from hardplus._targets.numbers import Exact
 from hardplus._targets.objective import Objective
 from hardplus._targets.tables import covering_cubes
 
 _MAX_PRODUCTS = 5_000_000
 _MAX_CLAUSES = 16
-_MAX_PAIR_ENTRIES = 4096
+_MAX_PAIR_ENTRIES, _MAX_ONE_HOT_ENTRIES = 4096, 1 << 20
 
 
 class Among(NamedTuple):
@@ -66,14 +76,16 @@ class Encoder:
             return indices.astype(np.uint8, copy=False)
         return np.hstack([self.variable(number)._codes(column) for number, column in enumerate(indices.T, start=1)])
 
-    def note(self, scope: Iterable[int], use: Use) -> None:
+    def note(self, scope: Iterable[int], use: Use, times: int = 1) -> None:
         for number in self._coded.keys() & scope:
-            self.uses[number][use] += 1
+            self.uses[number][use] += times
 
     def add(self, products: Products, costs: Objective | None = None) -> None:
         """Add a polynomial to the log-weight, or to an objective's costs."""
         products = list(products)
         if self._has_choice:
+            for each in {each for factors, _ in products for each in factors if isinstance(each, Among)}:
+                self.note([each.variable], Use.CHANGE)
             self._note_factors(
                 {each for factors, _ in products if len(_scope(factors)) > 1 for each in factors}, Use.MATCH
             )
@@ -98,7 +110,8 @@ class Encoder:
     def is_short(self, scope: Sequence[int]) -> bool:
         """Whether an inequality on these variables takes fewer units, and smaller weights, as the pairs it forbids."""
         variables = [self.variable(number) for number in scope] if len(scope) <= 2 else []
-        return any(map(is_encoded, variables)) and math.prod(each.size for each in variables) <= _MAX_PAIR_ENTRIES
+        most = _MAX_ONE_HOT_ENTRIES if all(map(has_bit_for_each, variables)) else _MAX_PAIR_ENTRIES
+        return any(map(is_encoded, variables)) and math.prod(each.size for each in variables) <= most
 
     def _note_factors(self, factors: Collection[int | Among], use_of_sets: Use) -> None:
         self.note({abs(each) for each in factors if not isinstance(each, Among)}, Use.NUMBER)
@@ -185,7 +198,7 @@ class Encoder:
         variables = [self.variable(number) for number in scope]
         table = log_weights.reshape([variable.size for variable in variables])
         if (bits := table_bits(variables)) is not None:
-            self._note_table(scope, np.isinf(table), has_values=True)
+            self._note_table(scope, table, is_match=False)
             self.draft.add_table(bits, padded(table, variables, -np.inf).reshape(-1), error)
         else:
             exact = [None if value == -math.inf else Fraction(value) for value in table.flat]
@@ -197,7 +210,7 @@ class Encoder:
         variables = [self.variable(number) for number in scope]
         is_forbidden = np.equal(table, np.array(None))
         values, bits = np.where(is_forbidden, 0, table), table_bits(variables)
-        self._note_table(scope, is_forbidden, bool(values.any()))
+        self._note_table(scope, table, not values.any() and is_forbidden.sum() <= max(table.shape, default=0))
         if bits is not None and (values.any() or costs is not None):
             self.draft.add_exact_table(bits, padded(table, variables, None).flat, costs)
             return
@@ -205,15 +218,20 @@ class Encoder:
             forbidden, allowed = (padded(each, variables, False).reshape(-1) for each in (is_forbidden, ~is_forbidden))
             self.draft.forbid(covering_cubes(forbidden, allowed, bits))
             return
-        for box in boxes(is_forbidden):
-            self._forbid_box(dict(zip(scope, box, strict=True)))
+        if len(scope) == 2 and all(map(has_bit_for_each, variables)):
+            first, second = variables
+            self.draft.forbid(cube_of(first, i) + cube_of(second, j) for i, j in np.argwhere(is_forbidden).tolist())
+        else:
+            for box in boxes(is_forbidden):
+                self._forbid_box(dict(zip(scope, box, strict=True)))
         if values.any() or costs is not None:
             self._add_in_bits(self.table_in_bits(scope, values), costs)
 
-    def _note_table(self, scope: Sequence[int], is_forbidden: Mask, has_values: bool) -> None:
+    def _note_table(self, scope: Sequence[int], table: NDArray[Any], is_match: bool) -> None:
         if len(scope) > 1:
-            is_match = not has_values and np.count_nonzero(is_forbidden) <= max(is_forbidden.shape)
             self.note(scope, Use.MATCH if is_match else Use.TABLE)
+        for axis, number in enumerate(scope) if is_match or len(scope) == 1 else ():
+            self.note([number], Use.CHANGE, changes_in(np.moveaxis(table, axis, 0)))
 
     def forbid(self, products: Iterable[Sequence[int | Among]]) -> None:
         for factors in products:
@@ -227,10 +245,18 @@ class Encoder:
         """Forbid the states in which each of these variables has a value at one of its indices."""
         for number, indices in box.items() if len(box) > 1 else ():
             self.note([number], Use.MATCH if len(indices) in (1, self.variable(number).size - 1) else Use.TABLE)
+        for number, indices in box.items():
+            if may_be_listed(size := self.variable(number).size):
+                self.note([number], Use.CHANGE, changes_in(np.bincount(indices, minlength=size)))
         self._forbid_box(box)
 
     def _forbid_box(self, box: Mapping[int, Ints]) -> None:
         covers = [cubes_of(self.variable(number), indices) for number, indices in box.items()]
+        for place, (number, indices) in enumerate(box.items()):
+            variable, others = self.variable(number), covers[:place] + covers[place + 1 :]
+            # A clause for each value is short, and they all share one star.
+            if variable.encoding == "one-hot" and all(len(cover) == 1 for cover in others):
+                covers[place] = [cube_of(variable, index) for index in indices.tolist()]
         if math.prod(map(len, covers)) <= max(_MAX_CLAUSES, sum(map(len, covers))):
             self.draft.forbid(map(chain.from_iterable, product(*covers)))
         else:

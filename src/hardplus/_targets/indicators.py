@@ -16,6 +16,11 @@ from hardplus._targets.tables import covering_cubes
 Sum = list[tuple[Cube, Exact]]
 
 
+def has_bit_for_each(variable: Variable) -> bool:
+    """Whether each value is told by one literal."""
+    return variable.encoding == "one-hot" or len(variable.units) == 1
+
+
 def cube_of(variable: Variable, index: int) -> Cube:
     """Return a short cube that, among valid codes, holds at this value alone."""
     bits = [unit + 1 for unit in variable.units]

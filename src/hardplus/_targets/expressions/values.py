@@ -96,7 +96,8 @@ class ValueLowering:
     def _is_small(self, node: Node) -> bool:
         """Whether a table over the node's variables will do, and is no worse than one over the levels of a sum."""
         sizes = [self._encoder.variable(variable).size for variable in scope_of(node)]
-        if len(sizes) > 1 and math.prod(sizes) > _MAX_ENTRIES_OF_SUM and _is_function_of_sum(node):
+        is_long = len(sizes) > 1 and math.prod(sizes) > _MAX_ENTRIES_OF_SUM
+        if is_long and _is_function_of_sum(node) and not self._encoder.is_short(scope_of(node)):
             return False
         return max(sizes, default=0) <= MAX_LISTED_VALUES and math.prod(sizes) <= _MAX_ENTRIES
 
