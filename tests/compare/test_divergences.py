@@ -210,8 +210,7 @@ def test_the_columns_tell_samples_from_a_target(cli, text, options, kind):
     assert any("--as samples" in each for each in fields["warnings"]) == (kind == "target" and "energy" in text)
 
 
-def test_what_may_be_either_is_not_guessed():
-    with pytest.raises(hardplus.InputError, match="two rows or a table"):
-        hardplus.compare(random_model(2, 1), np.eye(2))
+def test_what_may_be_either_is_not_guessed_in_silence():
+    assert "If it is two rows" in hardplus.compare(random_model(2, 1), np.eye(2)).warnings[0]
     with pytest.raises(hardplus.InputError, match="--as target"):
         hardplus.compare(random_model(2, 1), np.ones((5, 2)), evidence="x1=1")

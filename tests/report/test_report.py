@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
+import oracle
 import pytest
 from matplotlib.figure import Figure
 from problems import HOSTILE_NAMES, random_model
@@ -307,3 +308,52 @@ def test_notebook_tables_give_the_facts_and_keep_names_as_text():
         assert html.isprintable()
         assert len(html) < 10_000
     assert "prove" not in model._repr_html_()
+
+
+def test_a_trained_model_leads_with_its_log_z_and_names_its_idle_units():
+    model = RBM([[3, 0, 0.01], [3, 0, 0], [3, 0, 0]], [-1.5] * 3, [-4.5, 0, 9])
+    result = hardplus.report(model)
+    page = Page(result.html)
+    assert (result.log_z, result.exact) == (pytest.approx(float(oracle.log_z(model))), True)
+    assert f"log Z is {result.log_z:.6g}" in page.texts
+    assert {"samples", "units"} <= set(page.sections)
+    assert "are idle, and number 2: 2, 3." in page.text
+    assert "exact relaxation time" in page.text
+    assert "Not checked" not in page.text
+
+
+@pytest.mark.parametrize(
+    ("text", "states"), [("x2,x1,count\n0,1,2\n1,1,1\n", [[2], [2], [3]]), ("x1,x2\n0,1\n?,0\n", [[1], [0, 2]])]
+)
+def test_rows_are_scored_and_not_refuted(cli, text, states):
+    hardplus.save(model := random_model(np.random.default_rng(0), 2, 2), "m")
+    Path("rows.csv").write_text(text)
+    logs = oracle.log_weights(model) - float(oracle.log_z(model))
+    wanted = np.mean([np.logaddexp.reduce(logs[each]) for each in states])
+    fields = cli("report", "m", "rows.csv", "-o", "page.html", "--json").json
+    assert (fields["verdict"], fields["mean_log_likelihood"]) == (None, pytest.approx(wanted))
+    page = Page(Path("page.html").read_text(encoding="utf-8"))
+    assert f"Log-likelihood {wanted:.5g} a row" in page.texts
+    assert "Refuted" not in page.text
+
+
+def test_a_sample_stays_a_target_for_a_model_that_meets_it_or_under_a_stated_claim():
+    rows = np.array([[0, 1, 1], [0, 1, 1], [1, 0, 0]])
+    assert hardplus.report(hardplus.compile(rows).model, rows).verdict == "proved"
+    result = hardplus.report(random_model(np.random.default_rng(0), 3, 1), rows, eps=0.1)
+    assert result.verdict == "refuted"
+    assert "'hardplus score'" in result.warnings[0]
+
+
+def test_models_that_differ_by_a_constant_are_plotted_together_and_pointed_to_compare(ax):
+    model = random_model(np.random.default_rng(0), 4, 2)
+    other = replace(model, offset=model.offset - 40)
+    assert sorted(points(hardplus.plot_comparison(model, other, ax))[:16]) == pytest.approx(
+        sorted(oracle.log_weights(other))
+    )
+    assert points(hardplus.plot_errors(model, other, Figure().add_subplot())) == pytest.approx(0, abs=1e-12)
+    result = hardplus.report(model, other)
+    assert result.warnings == hardplus.verify(model, other).warnings
+    assert "about 40 on all" in result.warnings[0]
+    assert "hardplus compare" in result.warnings[0]
+    assert Page(result.html).figure("total variation") == "0"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,7 @@ from hardplus._targets.target import Target
 
 # The default time limits. Samples get less, since chains can stand in for exact draws.
 _SECONDS = {"target": 600.0, "samples": 60.0}
+_LABELS = ("KL(other || model)", "KL(model || other)", "total variation", "fidelity")
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,21 @@ class Comparison(Displayed):
     rows: int | None = None
     seed: int = 0
     warnings: tuple[str, ...] = ()
+
+    def _in_words(self) -> dict[str, str]:
+        """Return each divergence under its label, for the command and the report."""
+        rows = {}
+        for name, label in zip(MEASURES, _LABELS, strict=True):
+            if (value := getattr(self, name)) == math.inf:
+                share = f"{self.forbidden_probability:.3g}" if self.forbidden_probability else "nearly 0"
+                rows[label] = (
+                    f"infinite, since the other forbids some states. The model gives those probability {share}"
+                )
+            elif self.intervals is None:
+                rows[label] = f"{value:.8g}"
+            else:
+                rows[label] = "{:.5g}, from {:.5g} to {:.5g}".format(value, *self.intervals[name])
+        return rows
 
 
 def compare(

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_model, as_reading, name_of
+from hardplus._api.describing import described, distance, rows_to_score
 from hardplus._api.jobs import as_softplus
 from hardplus._api.verifying import NO_TARGET_OPTIONS, Question
 from hardplus._checker.verdict import Statement
 from hardplus._core.arrays import Bits
-from hardplus._core.errors import ConventionWarning, InputError, UnsatisfiableError
+from hardplus._core.errors import ConventionWarning, InputError, LimitError, UnsatisfiableError
 from hardplus._formats.atomic import check_distinct, check_writable, write_atomically
 from hardplus._formats.source import PathLike
-from hardplus._model import RBM
+from hardplus._formats.targets import opened_once
+from hardplus._model import RBM, as_rbm
 from hardplus._prover.verifying import Verification
 from hardplus._report.findings import compare, measure_mixing, sizes_of
 from hardplus._report.page import Checked, as_argument, render
@@ -39,6 +41,8 @@ class Report:
         lower_bound: as in `bound`, or None without a target.
         path: the file that the page was written to, if any.
         warnings: where the model or the target may not have been read as it was meant.
+        log_z, mean_log_likelihood: for a trained model, its ln Z, and its score of the rows if there are any.
+        exact: whether those two are sums, and not estimates.
     """
 
     html: str = field(repr=False)
@@ -46,6 +50,9 @@ class Report:
     lower_bound: int | None
     path: str | None = None
     warnings: tuple[str, ...] = ()
+    log_z: float | None = None
+    mean_log_likelihood: float | None = None
+    exact: bool | None = None
 
     def __getattr__(self, name: str) -> Any:
         if name in Verification.__dataclass_fields__:
@@ -81,6 +88,8 @@ def report(
 ) -> Report:
     """Describe a model on one HTML page, and check it against the target, if it has one. It needs the plot extra.
 
+    The page of a trained model has its log Z, its likelihood of any rows, samples, and the use of its hidden units.
+
     >>> import hardplus
     >>> model = hardplus.compile("parity:3", margin=1, activation="hardplus", method="construct").model
     >>> hardplus.report(model, "parity:3", margin=1, output="parity.html").verdict
@@ -88,11 +97,11 @@ def report(
 
     Args:
         model: an `RBM` or a model file.
-        target: as in `verify`.
+        target: as in `verify`; or rows of data, which are scored unless a claim is stated.
         output: a file for the page.
         eps, margin, ground_state: the claim, as in `verify`.
         image_shape: as in `plot_weights`.
-        seed: for the chains that show the mixing.
+        seed: for the samples, any estimate, and the chains that show the mixing.
         format: the format of the target's file, as in `load_target`. The page is always HTML.
         beta, pla_output, evidence, encoding: as in `load_target`.
         progress: as in `verify`.
@@ -105,24 +114,42 @@ def report(
         check_distinct(output, target, "the report would overwrite its own target")
     matplotlib("figure")
     reading = as_reading(model)
-    shape, checked, cautions = image_shape_of(reading.model, image_shape), None, reading.warnings
-    if target is not None or reading.model.target is not None:
-        question = Question.of(reading, target, eps, margin, ground_state=ground_state, **options)
-        checked = _checked(question, () if target is None else _as_typed(target, options), progress)
-        cautions = checked.verification.warnings
-    elif (eps, margin, ground_state, options) != (None, None, False, NO_TARGET_OPTIONS):
+    loaded, source = reading.model, None if target is None else opened_once(target)
+    shape, checked, trained, cautions = image_shape_of(loaded, image_shape), None, None, reading.warnings
+    is_stated = (eps, margin, ground_state, options | {"format": None}) != (None, None, False, NO_TARGET_OPTIONS)
+    data = None if source is None or is_stated else rows_to_score(loaded, source, format)
+    if data is not None:
+        trained = described(loaded, data[0], name_of(target), seed)
+        source, options, cautions = None, dict(NO_TARGET_OPTIONS), cautions + data[1]
+    if source is not None or loaded.target is not None:
+        question = Question.of(reading, source, eps, margin, ground_state=ground_state, **options)
+        checked = _checked(question, _as_typed(target, options) if source is not None else (), seed, progress)
+        cautions += checked.verification.warnings
+    elif is_stated or options["format"] is not None:
         raise InputError("eps, margin and the target options are about a target, and none was given or is carried")
+    elif trained is None and loaded.activation.is_soft and loaded.certificate is None:
+        try:
+            trained = described(loaded, None, None, seed)
+        except LimitError as error:
+            cautions += (f"log Z is not shown: {error}",)
 
-    html = render(reading.model, name_of(model), checked, cautions, shape, seed)
+    cautions = tuple(dict.fromkeys(cautions + (trained.log_z.warnings if trained else ())))
+    html = render(loaded, name_of(model), checked, trained, cautions, shape, seed)
     if output is not None:
         write_atomically(output, html.encode())
-    verification, lower_bound = (checked.verification, checked.lower_bound) if checked else (None, None)
-    return Report(html, verification, lower_bound, name_of(output), cautions)
+    result = Report(html, checked and checked.verification, checked and checked.lower_bound, name_of(output), cautions)
+    if trained is None:
+        return result
+    likelihood = trained.score.mean_log_likelihood if trained.score else None
+    return replace(result, log_z=trained.log_z.value, mean_log_likelihood=likelihood, exact=trained.log_z.exact)
 
 
-def _checked(question: Question, arguments: tuple[str, ...], progress: Progress | None) -> Checked:
+def _checked(question: Question, arguments: tuple[str, ...], seed: int, progress: Progress | None) -> Checked:
     verification = question.verify(progress)
     checked = Checked(question.target, question.statement.claim, verification, arguments)
+    if verification.verdict == "refuted" and checked.claim.kind == "eps":
+        found = distance(as_rbm(question.statement.model), question.target, seed)
+        checked = checked._replace(distances=found._in_words() if found else None)
     if not question.is_about_each_state:
         return checked
     try:
@@ -134,7 +161,7 @@ def _checked(question: Question, arguments: tuple[str, ...], progress: Progress 
     return checked._replace(sizes=sizes_of(question.statement, witness), comparison=comparison)
 
 
-def _as_typed(target: TargetLike, options: Mapping[str, object]) -> tuple[str, ...]:
+def _as_typed(target: object, options: Mapping[str, object]) -> tuple[str, ...]:
     stated = {name: value for name, value in options.items() if value != NO_TARGET_OPTIONS[name]}
     if isinstance(evidence := stated.get("evidence"), Mapping):
         stated["evidence"] = ",".join(f"{name}={int(bit)}" for name, bit in evidence.items()) or "none"

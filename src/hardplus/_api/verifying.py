@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_reading, as_target, carried_target, name_of
 from hardplus._checker.bounds import InvalidStepError
 from hardplus._checker.verdict import Statement, Verdict
 from hardplus._core.arrays import Bits
-from hardplus._core.errors import InputError, UnsatisfiableError
+from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
 from hardplus._core.network import Activation
 from hardplus._formats.libraries.codec import Reading
 from hardplus._formats.source import PathLike
-from hardplus._model import RBM
+from hardplus._model import RBM, as_rbm
 from hardplus._prover.ground_states import decide_ground_state
 from hardplus._prover.rewrites import extended
 from hardplus._prover.verifying import ALWAYS_VISITED, Verification, decide
@@ -26,6 +28,7 @@ from hardplus._support.budget import Progress
 from hardplus._targets.target import Target
 
 NO_TARGET_OPTIONS = {"format": None, "beta": 1.0, "pla_output": None, "evidence": None, "encoding": "auto"}
+_PROBES = 64
 
 
 def verify(
@@ -175,8 +178,29 @@ class Question:
 
             verdict = refute_by_weighing(self.statement, self.target, self.witness) or verdict
         claim, warnings = self.statement.claim, self.warnings + self.doubts * (verdict.verdict != "proved")
+        if verdict.verdict == "refuted" and claim.kind == "eps":
+            with suppress(LimitError):
+                warnings += self._pointers()
         state = verdict.counterexample
         values = None if state is None else self.target._codebook.values_at(state[: self.target.visible])
         return Verification(
             **vars(verdict), values=values, warnings=warnings, target=self.target.description, claim=str(claim)
         )
+
+    def _pointers(self) -> tuple[str, ...]:
+        """Name the command for the question that a refuted model's user may have meant."""
+        model, target = self.statement.model, self.statement.target
+        if not model.activation.is_soft or model.visible != target.visible:
+            return ()
+        states = np.random.default_rng(0).integers(2, size=(_PROBES, model.visible), dtype=np.uint8)
+        with np.errstate(all="ignore"):
+            errors = model.log_weight(states) - target.evaluate(states)
+            errors = errors[np.isfinite(errors)]
+        if len(errors) >= _PROBES // 8 and np.ptp(errors) <= 2 * self.statement.claim.size < abs(errors[0]):
+            constant = f"g - f is about {errors[0]:.6g} on all the allowed states among {_PROBES} random ones"
+            return (f"{constant}, and a constant changes no probability: 'hardplus compare' compares distributions",)
+        if self.target._holds_sample and as_rbm(model).certificate is None:
+            return (
+                "the claim is that the model has this sample's very frequencies; 'hardplus score' gives its likelihood",
+            )
+        return ()

@@ -13,12 +13,11 @@ from hardplus._cli.targets import TARGET_HELP, takes_target
 from hardplus._cli.terminal import progress_bar
 from hardplus._support.wording import counted, shortened
 
-_MEASURES = {
-    "kl_divergence": "KL(other || model)",
-    "reverse_kl_divergence": "KL(model || other)",
-    "total_variation": "total variation",
-    "fidelity": "fidelity",
-}
+_OF_SAMPLES = ("p_value", "misfits")
+_OF_DISTRIBUTIONS = (
+    *("kl_divergence", "reverse_kl_divergence", "total_variation", "fidelity"),
+    *("forbidden_probability", "intervals", "level"),
+)
 _METHODS = {
     "enumerate": "exact, summed over every state",
     "list": "exact, summed over every allowed state",
@@ -65,9 +64,9 @@ def compare_command(model: str, target: "str | hardplus.Target", as_json: bool, 
     with progress_bar("Comparing") as progress:
         result = hardplus.compare(model, target, progress=progress, **options)
     is_test = result.p_value is not None
-    others = (*_MEASURES, "forbidden_probability", "intervals", "level") if is_test else ("p_value", "misfits")
+    others = _OF_DISTRIBUTIONS if is_test else _OF_SAMPLES
     fields = {key: _finite(value) for key, value in asdict(result).items() if key not in others}
-    rows = _test_rows(result) if is_test else _measure_rows(result)
+    rows = _test_rows(result) if is_test else result._in_words()
     method = _METHODS[result.method].format(rows=result.rows, level=result.level)
     print_result(as_json, fields, {**rows, "method": method, "other": result.other})
 
@@ -79,20 +78,6 @@ def _finite(value: Any) -> Any:
     if isinstance(value, tuple):
         return list(map(_finite, value))
     return None if value == math.inf else value
-
-
-def _measure_rows(result: "hardplus.Comparison") -> dict[str, object]:
-    rows: dict[str, object] = {}
-    for key, label in _MEASURES.items():
-        value = getattr(result, key)
-        if value == math.inf:
-            share = f"{result.forbidden_probability:.3g}" if result.forbidden_probability else "nearly 0"
-            rows[label] = f"infinite, since the other forbids some states. The model gives those probability {share}"
-        elif result.intervals is None:
-            rows[label] = f"{value:.8g}"
-        else:
-            rows[label] = "{:.5g}, from {:.5g} to {:.5g}".format(value, *result.intervals[key])
-    return rows
 
 
 def _test_rows(result: "hardplus.Comparison") -> dict[str, object]:

@@ -53,7 +53,7 @@ def _image_shape(_context: click.Context, _option: click.Parameter, text: str) -
 
 @click.command("report", epilog=TARGET_HELP)
 @click.argument("model")
-@takes_target(required=False)
+@takes_target(required=False, metavar="[TARGET|DATA]")
 @click.option("-o", "--output", required=True, metavar="FILE.html", help="The page to write.")
 @claim_options
 @ground_state_option
@@ -64,27 +64,34 @@ def _image_shape(_context: click.Context, _option: click.Parameter, text: str) -
     metavar="ROWSxCOLUMNS|auto|none",
     help="Draw each hidden unit's weights as an image.  [default: auto]",
 )
-@click.option("--seed", type=int, default=0, help="For the chains that show the mixing.  [default: 0]")
+@click.option("--seed", type=int, default=0, help="For the samples and the chains.  [default: 0]")
 @json_option
 def report_command(
     model: str, target: "str | hardplus.Target | None", output: str, as_json: bool, **options: Any
 ) -> None:
     """Write a page with pictures about MODEL, and how it meets TARGET or the target that it carries.
 
+    A trained model's page has its log Z, its likelihood of the rows of DATA, samples, and the use of its hidden units.
     The exit code is 0 once the page is written, whatever verdict is on it.
 
     \b
     Examples:
       hardplus report parity.safetensors -o parity.html
-      hardplus report trained.npz -o trained.html
+      hardplus report trained.npz test.csv -o trained.html
     """
     with progress_bar("Reporting") as progress:
         result = hardplus.report(model, target, output=output, progress=progress, **options)
     checked = result.verification
     fields = {"verdict": None} if checked is None else {**_fields(checked), "lower_bound": result.lower_bound}
-    summary: dict[str, object] = {"verdict": "none, as there is no target"}
+    summary: dict[str, object] = {"verdict": "none, as there is no target"} if result.log_z is None else {}
     if checked is not None:
-        summary = _verdict_rows(checked) | _question_rows(checked, is_carried=target is None)
+        is_carried = target is None or result.mean_log_likelihood is not None
+        summary = _verdict_rows(checked) | _question_rows(checked, is_carried=is_carried)
+    if result.log_z is not None:
+        fields |= {key: getattr(result, key) for key in ("log_z", "mean_log_likelihood", "exact")}
+        standing = "exact" if result.exact else "estimated"
+        for label, value in (("log Z", result.log_z), ("log-likelihood", result.mean_log_likelihood)):
+            summary[label] = None if value is None else f"{value:.10g} ({standing})"
     print_result(as_json, {**fields, "path": output, "warnings": result.warnings}, {**summary, "written to": output})
 
 

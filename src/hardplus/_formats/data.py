@@ -43,12 +43,12 @@ class Data(NamedTuple):
     source: Source | None = None
 
 
-def read_data(data: ArrayLike | PathLike, names: Sequence[str], codebook: Codebook | None = None) -> Data:
+def read_data(data: ArrayLike | PathLike | Source, names: Sequence[str], codebook: Codebook | None = None) -> Data:
     """A header that holds all these names picks the columns. So does one that names the variables of a `codebook`."""
     names, codebook = tuple(names), codebook or Codebook(len(names), tuple(names))
-    if not isinstance(data, str | os.PathLike):
+    if not isinstance(data, str | os.PathLike | Source):
         return Data(read_array(data, names, codebook), names, is_headed=hasattr(data, "columns"))
-    source = read_source(data, MAX_UNPACKED_BYTES)
+    source = data if isinstance(data, Source) else read_source(data, MAX_UNPACKED_BYTES)
     with blaming(source.name):
         if source.data.startswith(np.lib.format.MAGIC_PREFIX) or source.suffix == ".npy":
             return Data(as_rows(read_npy(source.data), len(names), may_miss=True), names)

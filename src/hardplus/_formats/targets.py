@@ -132,7 +132,7 @@ def samples_or_target(source: object, format: str | None, names: Sequence[str]) 
             return "target", ()
     if isinstance(source, np.ndarray):
         if source.shape == (2, 2) and np.isin(source, (-1, 0, 1)).all():
-            raise InputError("a 2 x 2 array may be two rows or a table: give --as samples or --as target")
+            return "target", ("a 2 x 2 array was read as a table. If it is two rows, give --as samples",)
         return "samples" if source.ndim == 2 and source.shape != (2, 2) else "target", ()
     is_target = isinstance(source, Target | RBM | str) or (is_dimod_object(source) and not is_sample_set(source))
     return "target" if is_target else "samples", ()

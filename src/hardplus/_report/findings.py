@@ -41,6 +41,7 @@ class Comparison(NamedTuple):
     target: Floats  # f, and -inf where forbidden
     is_counterexample: Mask
     is_complete: bool  # whether every state that the claim is about is here
+    shift: float = 0.0  # the median of g - f, if that is beyond eps on the same side in every allowed state
 
     @property
     def allowed(self) -> Mask:
@@ -63,7 +64,15 @@ def compare(statement: Statement, witness: Bits | None, counterexample: Sequence
     values, wanted = model.log_weight(states), target.evaluate(states)
     marked = np.zeros(len(states), dtype=bool) if counterexample is None else (states == counterexample).all(axis=1)
     drawn = (np.abs(values) < LARGEST_DRAWN) & ((np.abs(wanted) < LARGEST_DRAWN) | (wanted == -np.inf))
-    return Comparison(claim, values[drawn], wanted[drawn], marked[drawn], is_complete and bool(drawn.all()))
+    values, wanted = values[drawn], wanted[drawn]
+    shift = _shift((values - wanted)[wanted > -np.inf], claim.size) if claim.kind == "eps" else 0.0
+    return Comparison(claim, values, wanted, marked[drawn], is_complete and bool(drawn.all()), shift)
+
+
+def _shift(errors: Floats, eps: float) -> float:
+    """A model that was trained has its own log Z, which would hide how its shape differs."""
+    is_one_sided = len(errors) > 1 and (errors.min() > eps or errors.max() < -eps)
+    return float(np.median(errors)) if is_one_sided else 0.0
 
 
 def _affordable_table(target: FactorGraph) -> Floats | None:

@@ -5,7 +5,7 @@ Only a proof of the claim gets the word "proved", in any phrase.
 
 import math
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from pathlib import PurePath
 from typing import NamedTuple
@@ -20,13 +20,14 @@ from hardplus._model import RBM
 from hardplus._prover.verifying import Verification
 from hardplus._report import plots
 from hardplus._report.findings import CHAINS, Comparison, Mixing, Sizes, measure_mixing
+from hardplus._report.parts import WIDTH, picture_of, section
+from hardplus._report.trained import Trained, lead, trained_figures, trained_sections
 from hardplus._report.weights import draw_weights, weights_caption, weights_height
 from hardplus._support.display import Content, Markup, table, tag
 from hardplus._support.wording import as_pairs, counted, listed, shortened
 from hardplus._targets.target import Target
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_WIDTH = 8.8
 _MOST_BITS_SHOWN = 1024
 # A chain has forgotten a state once the autocorrelation is below this.
 _FORGOTTEN = 0.1
@@ -34,7 +35,6 @@ _FORGOTTEN = 0.1
 _ENUMERATED = 30
 # Each heading's class in page.css.
 _TONES = {
-    "Not checked": "plain",
     "Proved": "good",
     "Proved, on a condition": "open",
     "Unknown": "open",
@@ -53,6 +53,8 @@ class Checked(NamedTuple):
     # These two are None unless the claim is about each state.
     sizes: Sizes | None = None
     comparison: Comparison | None = None
+    # Of a model that is refuted, if they were quick to find: each divergence by its name, in words.
+    distances: Mapping[str, str] | None = None
 
     @property
     def lower_bound(self) -> int:
@@ -64,6 +66,7 @@ def render(
     model: RBM,
     path: str | None,
     checked: Checked | None,
+    trained: Trained | None,
     warnings: tuple[str, ...],
     image_shape: tuple[int, int] | None,
     seed: int,
@@ -77,16 +80,18 @@ def render(
         tag("title", f"{title}: hardplus report"),
         tag("style", Markup(files(__package__).joinpath("page.css").read_text(encoding="utf-8"))),
     )
-    figures = (tag("div", tag("dt", label), tag("dd", value)) for label, value in _figures(model, checked))
+    figures = (tag("div", tag("dt", label), tag("dd", value)) for label, value in _figures(model, checked, trained))
     steps = (
         tag("li", purpose, tag("pre", tag("code", shlex.join(["hardplus", *words]))))
-        for purpose, words in _next_steps(model, as_argument(path or "MODEL"), checked)
+        for purpose, words in _next_steps(model, as_argument(path or "MODEL"), checked, trained)
     )
     body = tag(
         "main",
         tag("header", tag("p", "hardplus report", class_="kicker"), tag("h1", title)),
-        _verdict(model, checked, warnings),
+        _verdict(model, checked, trained, warnings),
         tag("dl", *figures, id="figures"),
+        checked and _distances(checked),
+        *(trained_sections(model, trained, image_shape) if trained else ()),
         checked and checked.sizes and _size(checked, checked.sizes),
         _hardware(model, checked),
         _weights(model, image_shape),
@@ -97,17 +102,11 @@ def render(
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en').html}\n"
 
 
-def _section(name: str, heading: str, words: str, *pictures: Markup) -> Markup:
-    return tag("section", tag("h2", heading), tag("p", words), *pictures, id=name)
-
-
-def _picture(description: str, height: float, draw: Callable[..., None], *subjects: object) -> Markup:
-    return tag("img", src=plots.as_data_url(lambda ax: draw(ax, *subjects), (_WIDTH, height)), alt=description)
-
-
-def _verdict(model: RBM, checked: Checked | None, warnings: tuple[str, ...]) -> Markup:
+def _verdict(model: RBM, checked: Checked | None, trained: Trained | None, warnings: tuple[str, ...]) -> Markup:
     rows: list[list[Content]] = []
-    if checked is None:
+    if checked is None and trained is not None:
+        heading, words = lead(trained)
+    elif checked is None:
         heading = "Not checked"
         words = "No target was given, so this page describes the model and says nothing of its accuracy."
         if model.certificate is not None:
@@ -124,7 +123,9 @@ def _verdict(model: RBM, checked: Checked | None, warnings: tuple[str, ...]) -> 
             rows.append(["Its values", tag("code", pairs)])
     rows += [["Warning", warning] for warning in warnings]
     rows += [["Visible units", listed(model.names) or "none"], ["Activation", model.activation]]
-    return tag("section", tag("h2", heading), tag("p", words), table(rows), id="verdict", class_=_TONES[heading])
+    return tag(
+        "section", tag("h2", heading), tag("p", words), table(rows), id="verdict", class_=_TONES.get(heading, "plain")
+    )
 
 
 def _verdict_in_words(checked: Checked) -> tuple[str, str]:
@@ -189,7 +190,15 @@ def _sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:]}."
 
 
-def _figures(model: RBM, checked: Checked | None) -> Iterator[tuple[str, str]]:
+def _distances(checked: Checked) -> Markup | None:
+    if checked.distances is None:
+        return None
+    words = "The claim is about log-weights, in which a constant counts. As distributions, the two are this far apart."
+    return section("distances", "Distance from the target", words, table(checked.distances.items()))
+
+
+def _figures(model: RBM, checked: Checked | None, trained: Trained | None) -> Iterator[tuple[str, str]]:
+    yield from trained_figures(trained) if trained else ()
     yield "visible units", f"{model.visible:,}"
     yield "hidden units", f"{model.hidden:,}"
     if checked is not None and checked.sizes is not None:
@@ -212,7 +221,7 @@ def _hardware(model: RBM, checked: Checked | None) -> Markup | None:
     ]
     if gap and checked and checked.verification.verdict == "proved":
         rows.append(["Gap", f"at least {shortened(gap, upward=False)}"])
-    return _section("hardware", "On hardware", "This is the model's Ising form, in spins of -1 and +1.", table(rows))
+    return section("hardware", "On hardware", "This is the model's Ising form, in spins of -1 and +1.", table(rows))
 
 
 def _size(checked: Checked, sizes: Sizes) -> Markup:
@@ -233,14 +242,14 @@ def _size(checked: Checked, sizes: Sizes) -> Markup:
             f" The count of Martens et al. (2013), n² + 1 = {checked.target.visible**2 + 1:,}, is only for functions "
             "of the number of ones, and this target is not known to be one."
         )
-    picture = _picture("Bars that compare counts of hidden units", 1.7, plots.draw_sizes, sizes)
-    return _section("size", "Size", words, picture)
+    picture = picture_of("Bars that compare counts of hidden units", 1.7, plots.draw_sizes, sizes)
+    return section("size", "Size", words, picture)
 
 
 def _weights(model: RBM, shape: tuple[int, int] | None) -> Markup:
-    kind, height = "a matrix" if shape is None else "filters", weights_height(model, shape, _WIDTH)
-    picture = _picture(f"The weights as {kind}", height, draw_weights, model, shape)
-    return _section("weights", "Weights", weights_caption(model, shape), picture)
+    kind, height = "a matrix" if shape is None else "filters", weights_height(model, shape, WIDTH)
+    picture = picture_of(f"The weights as {kind}", height, draw_weights, model, shape)
+    return section("weights", "Weights", weights_caption(model, shape), picture)
 
 
 def _comparison(checked: Checked, comparison: Comparison) -> Markup:
@@ -248,24 +257,28 @@ def _comparison(checked: Checked, comparison: Comparison) -> Markup:
         words = "Every state that the claim is about is shown."
     else:
         words = f"These are {len(comparison.model):,} of the 2^{checked.target.visible} states, picked for variety."
+    if comparison.shift:
+        side = "above" if comparison.shift > 0 else "below"
+        words += f" In all that are allowed, g is {side} f, by a median of {abs(comparison.shift):.6g}."
+        words += " A constant changes no probability, so that much is taken off here."
     words += " The picture is in ordinary floating point, and the verdict does not rest on it."
-    pictures = [_picture("The log-weight of each state", 3.0, plots.draw_comparison, comparison)]
+    pictures = [picture_of("The log-weight of each state", 3.0, plots.draw_comparison, comparison)]
     if checked.claim.kind == "eps" and comparison.allowed.any():
-        pictures.append(_picture("The error in each state", 2.2, plots.draw_errors, comparison))
-    return _section("comparison", "Model against target", words, *pictures)
+        pictures.append(picture_of("The error in each state", 2.2, plots.draw_errors, comparison))
+    return section("comparison", "Model against target", words, *pictures)
 
 
 def _mixing(model: RBM, seed: int) -> Markup:
     if not model.activation.is_soft:
         cause = f"a {model.activation} model has no Gibbs sampler until it is converted to softplus"
-        return _section("mixing", "Mixing", f"Not measured: {cause}.")
+        return section("mixing", "Mixing", f"Not measured: {cause}.")
     try:
         mixing = measure_mixing(model, seed)
     except LimitError as error:
-        return _section("mixing", "Mixing", f"Not measured: {error}.")
+        return section("mixing", "Mixing", f"Not measured: {error}.")
     height = 0.6 if mixing.correlations is None else 2.5
-    picture = _picture("Autocorrelation against sweeps", height, plots.draw_mixing, mixing)
-    return _section("mixing", "Mixing", " ".join(_mixing_in_words(mixing)), picture)
+    picture = picture_of("Autocorrelation against sweeps", height, plots.draw_mixing, mixing)
+    return section("mixing", "Mixing", " ".join(_mixing_in_words(mixing)), picture)
 
 
 def _mixing_in_words(mixing: Mixing) -> Iterator[str]:
@@ -285,9 +298,14 @@ def _mixing_in_words(mixing: Mixing) -> Iterator[str]:
         yield f"They agree (R-hat {mixing.r_hat:.2f}){when}. Chains can agree and still all miss a mode."
 
 
-def _next_steps(model: RBM, path: str, checked: Checked | None) -> Iterator[tuple[str, list[str]]]:
+def _next_steps(
+    model: RBM, path: str, checked: Checked | None, trained: Trained | None
+) -> Iterator[tuple[str, list[str]]]:
     """Yield each purpose with its command. MODEL, TARGET and DATA stand for what has no file name."""
-    if checked is None:
+    if checked is None and trained is not None:
+        yield "Measure its distance from another model or a target", ["compare", path, "TARGET"]
+        yield "Test whether a sampler's rows are draws of it", ["compare", path, "SAMPLES"]
+    elif checked is None:
         yield "Check it against a target", ["verify", path, "TARGET"]
     else:
         yield from _steps_about_the_claim(model, path, checked)
@@ -301,7 +319,8 @@ def _next_steps(model: RBM, path: str, checked: Checked | None) -> Iterator[tupl
         yield "Failing that, estimate it", ["logz", path, "--method", "ais"]
     yield "Draw samples, exactly where that is in reach", ["sample", path, "-n", "1000", "-o", "samples.npy"]
     if checked is None:
-        yield "Score rows of data", ["score", path, "DATA"]
+        data = as_argument((trained and trained.path) or "DATA")
+        yield "Score each row of data", ["score", path, data, "-o", "scores.csv"]
 
 
 def _steps_about_the_claim(model: RBM, path: str, checked: Checked) -> Iterator[tuple[str, list[str]]]:
@@ -323,6 +342,8 @@ def _steps_about_the_claim(model: RBM, path: str, checked: Checked) -> Iterator[
         if checked.claim.size < margin < np.inf and not comparison.allowed.all():
             asking = ["verify", path, *checked.arguments, "--margin", str(shortened(0.99 * margin, upward=False))]
             yield "The signs of g look right, so try a margin claim instead", asking
+    if checked.claim.kind == "eps" and checked.arguments and model.activation.is_soft:
+        yield "Measure their distance as distributions", ["compare", path, *checked.arguments]
     yield "Build a model that meets the claim", [*building, "-o", "compiled.safetensors"]
     yield "Get the checker's answer in full", ["verify", path, *question, "--json"]
 

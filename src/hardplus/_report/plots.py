@@ -62,7 +62,8 @@ def draw_sizes(ax: Axes, sizes: Sizes) -> None:
 
 def draw_comparison(ax: Axes, comparison: Comparison) -> None:
     """Rank the allowed states and then the forbidden ones, giving each kind half the width however rare it is."""
-    claim, values, wanted, marked, is_complete = comparison
+    claim, values, wanted, marked, is_complete, shift = comparison
+    values, model = values - shift, f"model g{_less(shift)}"
     if not len(values):
         say(ax, "No state to show")
         return
@@ -77,8 +78,8 @@ def draw_comparison(ax: Axes, comparison: Comparison) -> None:
     elif len(allowed):
         edges = np.linspace(0, middle, len(allowed) + 1)
         ax.stairs(wanted[allowed], edges, baseline=None, color=INK, linewidth=1, zorder=3, label="target f")
-    _dots(ax, places[allowed], values[allowed], BLUE, "model g")
-    _dots(ax, places[forbidden], values[forbidden], ORANGE, None if len(allowed) else "model g")
+    _dots(ax, places[allowed], values[allowed], BLUE, model)
+    _dots(ax, places[forbidden], values[forbidden], ORANGE, None if len(allowed) else model)
     _ring(ax, places[marked], values[marked])
     ax.axvspan(middle, 1, color=PALE, zorder=0, linewidth=0)
 
@@ -94,18 +95,20 @@ def draw_comparison(ax: Axes, comparison: Comparison) -> None:
 
 
 def draw_errors(ax: Axes, comparison: Comparison) -> None:
-    claim, values, wanted, marked, _ = comparison
+    claim, values, wanted, marked, _, shift = comparison
     allowed, _ = _ranked(comparison)
     if not len(allowed):
         say(ax, "No allowed state to show")
         return
-    places, errors = np.arange(1.0, len(allowed) + 1), values[allowed] - wanted[allowed]
+    places, errors = np.arange(1.0, len(allowed) + 1), values[allowed] - wanted[allowed] - shift
     ax.axhspan(-claim.size, claim.size, color=GREEN, alpha=0.12, linewidth=0, label=f"within {claim}")
     within = np.abs(errors) <= claim.size
     _dots(ax, places[within], errors[within], BLUE, None)
     _dots(ax, places[~within], errors[~within], RED, "outside")
     _ring(ax, places[marked[allowed]], errors[marked[allowed]])
-    ax.set(xlim=(0, len(allowed) + 1), xlabel="allowed states, likeliest first", ylabel="g \N{MINUS SIGN} f")
+    ax.set(
+        xlim=(0, len(allowed) + 1), xlabel="allowed states, likeliest first", ylabel=f"g \N{MINUS SIGN} f{_less(shift)}"
+    )
     ax.locator_params("x", integer=True)
     if not _fit_scale(ax, errors, claim.size):
         reach = 1.3 * max(claim.size, float(np.abs(errors).max()))
@@ -127,6 +130,11 @@ def draw_mixing(ax: Axes, mixing: Mixing) -> None:
     ax.xaxis.set_major_formatter("{x:,g}")
     ax.tick_params("x", which="minor", labelbottom=False)
     tidy(ax)
+
+
+def _less(shift: float) -> str:
+    sign = "+" if shift < 0 else "\N{MINUS SIGN}"
+    return f" {sign} {abs(shift):.6g}" * bool(shift)
 
 
 def _ranked(comparison: Comparison) -> tuple[Ints, Ints]:

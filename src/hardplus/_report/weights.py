@@ -94,12 +94,17 @@ def _strongest_filters(model: RBM) -> Floats:
     return np.array(chosen if isinstance(chosen, np.ndarray) else chosen.toarray())
 
 
-def _draw_filters(ax: Axes, model: RBM, shape: tuple[int, int]) -> None:
-    filters, (rows, columns) = _strongest_filters(model), _filter_grid(model, shape)
-    height, width = shape[0] + 1, shape[1] + 1
+def tiled(images: Floats, shape: tuple[int, int], grid: tuple[int, int]) -> Floats:
+    """Lay flat images out in so many rows and columns, with a line of NaN between them."""
+    (rows, columns), height, width = grid, shape[0] + 1, shape[1] + 1
     tiles = np.full((rows * columns, height, width), np.nan)
-    tiles[: len(filters), :-1, :-1] = filters.reshape(-1, *shape)
-    sheet = tiles.reshape(rows, columns, height, width).swapaxes(1, 2).reshape(rows * height, -1)[:-1, :-1]
+    tiles[: len(images), :-1, :-1] = images.reshape(-1, *shape)
+    return tiles.reshape(rows, columns, height, width).swapaxes(1, 2).reshape(rows * height, -1)[:-1, :-1]
+
+
+def _draw_filters(ax: Axes, model: RBM, shape: tuple[int, int]) -> None:
+    filters = _strongest_filters(model)
+    sheet = tiled(filters, shape, _filter_grid(model, shape))
     # A few outliers would leave every other pixel pale.
     limit = min(float(np.quantile(np.abs(filters), 0.995)) or model.max_weight, LARGEST_DRAWN)
     norm = matplotlib("colors").Normalize(-limit, limit)
