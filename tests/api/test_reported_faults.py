@@ -78,7 +78,7 @@ def test_an_expression_is_maximised_and_an_energy_minimised(cli, write):
 
 
 def test_giving_up_is_not_called_impossible(cli):
-    run = cli("compile", "exactly:1:7", "--max-units", "5", "--method", "construct", *OUTPUT)
+    run = cli("compile", "exactly:2:7", "--max-units", "5", "--method", "construct", *OUTPUT)
     assert run.code == 3
     assert "not found" in run.err
 
