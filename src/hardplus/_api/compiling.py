@@ -25,7 +25,7 @@ from hardplus._formats.atomic import check_distinct, write_atomically
 from hardplus._formats.model_file import decode_model, encode_model, without_target
 from hardplus._formats.models import check_destination
 from hardplus._formats.source import PathLike
-from hardplus._hardware.circuit import narrow_circuit
+from hardplus._hardware.circuit import has_wide_sums, narrow_circuit
 from hardplus._hardware.designs import HardwareOptions, Problem
 from hardplus._hardware.search import best_model, hardware_budget
 from hardplus._model import ACTIVATIONS, RBM, Carried
@@ -243,7 +243,7 @@ def compile(
     if output is not None:
         write_atomically(output, _encoded(result.model))
     path = None if output is None else os.fspath(output)
-    note = result.note if ground_state else _note(result.model, options)
+    note = None if ground_state else _note(result.model, options)
     return replace(result, relaxation_time=sweeps, path=path, note=note, **vars(footprint_of(result.model)))
 
 
@@ -362,7 +362,8 @@ def _encoded(model: RBM) -> bytes:
 def _note(model: RBM, options: CompileOptions) -> str | None:
     if options.claim.kind == "margin" and options.target.has_values:
         return "a margin is only about which states are allowed, so the target's log-weights were ignored; see --eps"
-    if model.max_weight > _HUGE_WEIGHT and options.claim.kind == "eps" and not model.auxiliary:
+    can_narrow = options.claim.kind == "eps" and not model.auxiliary and has_wide_sums(options.target)
+    if model.max_weight > _HUGE_WEIGHT and can_narrow:
         return f"weights this large defeat float32 and samplers; {AUXILIARY_ADVICE}, and --bits fits a device"
     if model.max_weight > _HUGE_WEIGHT and options.optimize == "units":
         return "weights this large defeat float32 and samplers; --optimize weights spends units to lower them"

@@ -18,6 +18,7 @@ from hardplus._core.errors import InputError, LimitError, UnsatisfiableError
 from hardplus._core.network import Activation
 from hardplus._formats.libraries.codec import Reading
 from hardplus._formats.source import PathLike
+from hardplus._hardware.designs import Problem
 from hardplus._model import RBM, as_rbm
 from hardplus._prover.ground_states import decide_ground_state
 from hardplus._prover.rewrites import extended
@@ -65,8 +66,7 @@ def verify(
             for the states where its g > 0.
         eps, margin: the claim, as in `compile`. By default it is the one that the model carries, or with a `target`
             eps = 1e-3.
-        ground_state: check the claim about ground states, within `eps`. That is the default for a model that was
-            compiled for it.
+        ground_state: check the claim about ground states, within `eps`.
         format: the format of the target's file, as in `load_target`. The model's is found from its content.
         beta, pla_output, evidence, encoding: as in `load_target`.
         threads: the most threads to use. It never changes the result, and the checker keeps to one at present.
@@ -116,8 +116,8 @@ class Question:
         """The options are those of `load_target`. Without a target, take what the model carries."""
         reading, doubts, obstacle = as_reading(model), [], None
         own, is_stated = reading.model._carried.claim, (eps, margin) != (None, None)
+        claim = as_claim(eps, margin, ground_state=ground_state)
         is_built_for_it = own is not None and own.kind == "ground state"
-        claim = as_claim(eps, margin, ground_state=ground_state or (is_built_for_it and not is_stated))
         is_stated |= ground_state and not is_built_for_it
         if claim.kind == "ground state" and reading.model.activation is not Activation.HARDPLUS:
             raise InputError(
@@ -125,8 +125,6 @@ class Question:
                 f"this is a {reading.model.activation} model. Compile its target with --ground-state",
                 name_of(model),
             )
-        if is_built_for_it and claim.kind != "ground state":
-            doubts.append("this model was made for its ground states, which --ground-state checks")
         if target is None:
             if any(value != NO_TARGET_OPTIONS[name] for name, value in options.items()):
                 raise InputError("the target options say how to read a TARGET, and none was given")
@@ -134,6 +132,8 @@ class Question:
             doubts += [f"the model carries no claim, so {claim} was checked"] * (not is_stated and own is None)
         elif not is_stated and own not in (None, claim):
             doubts.append(f"with a TARGET the claim is {claim} unless you state one, but this model was made for {own}")
+        if is_built_for_it and claim.kind != "ground state":
+            doubts = ["this model was made for its ground states, which --ground-state checks"]
         loaded, names = as_target(target, by_sign=claim.kind == "margin", **options), reading.model.names
         if reading.model.auxiliary and names[-1] not in loaded.names:
             names = names[: -reading.model.auxiliary]
@@ -162,13 +162,16 @@ class Question:
                 raise
             return None
 
+    def _best_state(self) -> Bits | None:
+        return Problem(self.statement.target, self.witness).state
+
     def verify(self, progress: Progress | None) -> Verification:
         # The checker's products are small, and on a busy machine BLAS threads make them many times slower.
         with threadpool_limits(1):
             if self.obstacle is not None:
                 verdict = Verdict("unknown", self.obstacle)
             elif self.statement.claim.kind == "ground state":
-                verdict = decide_ground_state(self.statement)
+                verdict = decide_ground_state(self.statement, self._best_state)
             else:
                 verdict = decide(self.statement, lambda: self.witness, progress)
         is_unvisited = self.statement.model.visible > ALWAYS_VISITED

@@ -8,8 +8,8 @@ from flint import fmpq
 from hardplus._checker.bounds import UNBOUNDED, Bounds, InvalidStepError, Proof, check_operands, ours, replay, require
 from hardplus._checker.decomposition import Itself, Part
 from hardplus._checker.enumeration import blocks
-from hardplus._checker.evaluation import ULP, Encloser, enclose_target, exact_model, exact_target
-from hardplus._checker.intervals import exact, float_above, float_below
+from hardplus._checker.evaluation import Encloser, enclose_target, exact_model, exact_target
+from hardplus._checker.intervals import ZERO, exact, exact_array, float_above, float_below
 from hardplus._checker.quadratic import Folding, Repairs, folded
 from hardplus._checker.verdict import Statement, Verdict
 from hardplus._core.arrays import Bits, states_at
@@ -75,9 +75,9 @@ def check_ground_state(statement: Statement, proof: GroundStateProof) -> Verdict
         return Verdict("unknown", f"{proof.values.method} is of no use: {error}")
 
     # Each product with the scale may have rounded, or underflowed.
-    numbers = np.concatenate([[], *(term.numbers for term in target.terms)])
-    is_exact = proof.scale >= 1 and np.frexp(proof.scale)[0] == 0.5
-    scaling = exact(0.0 if is_exact else 2 * ULP * float(np.abs(numbers).sum()) + 1e-300 * len(numbers))
+    pairs = zip(statement.claimed_target.terms, target.terms, strict=True) if proof.scale != 1 else ()
+    slips = (exact_array(old.numbers) * exact(proof.scale) - exact_array(new.numbers) for old, new in pairs)
+    scaling = sum((abs(slip) for each in slips for slip in each), ZERO)
     spread = (bounds.error.high - bounds.error.low + 2 * scaling) / exact(proof.scale) + 2 * exact(target.rounding)
     gaps = [each for each in (gap, exact(misreading) if misreading < np.inf else None) if each is not None]
     verdict = _judge(statement, spread, min(gaps, default=None), proof.values.method)
@@ -115,9 +115,8 @@ def refute_ground_state(statement: Statement, proof: Proof, state: Bits, better:
         return Verdict("refuted", "a forbidden state is as high as any allowed one", counterexample=counterexample)
     # Either this state is a ground state, or some forbidden one is.
     other = None if better is None else exact_target(target, better)
-    if other is None or not (loss := other.low - wanted.high - 2 * exact(target.rounding)) > exact(
-        statement.claim.size
-    ):
+    loss = ZERO if other is None else other.low - wanted.high - 2 * exact(target.rounding)
+    if not loss > exact(statement.claim.size):
         return None
     reason = f"the highest allowed state has an f that is {float_below(loss):.6g} short of the best"
     return Verdict("refuted", reason, counterexample=counterexample)

@@ -166,13 +166,13 @@ def repair_gains(
     linear: Floats, couplings: "sparse.csr_array[np.float64]", cubes: Sequence[Sequence[int]]
 ) -> Iterator[float]:
     """Yield for each cube what the best of its variables gains, at least, by flipping where the cube holds."""
-    weights = couplings.todok()
+    weights = dict(couplings.todok().items())
     least, most = linear + couplings.minimum(0).sum(axis=1), linear + couplings.maximum(0).sum(axis=1)
 
     def gain(literal: int, cube: Sequence[int]) -> float:
         bit, sign = abs(literal) - 1, -1 if literal > 0 else 1
         worst = sign * (most if literal > 0 else least)[bit]
-        given = ((sign * weights[bit, abs(other) - 1], other > 0) for other in cube)
+        given = ((sign * weights.get((bit, abs(other) - 1), 0.0), other > 0) for other in cube)
         return float(worst + sum(weight * is_one - min(weight, 0) for weight, is_one in given))
 
     return (max((gain(literal, cube) for literal in cube), default=0.0) for cube in cubes)

@@ -116,6 +116,8 @@ def mode_command(target: "str | hardplus.Target", as_json: bool, **options: Any)
       hardplus compile problem.wcnf -o problem.safetensors
       hardplus mode problem.safetensors
     """
+    from hardplus._support.names import count_auxiliary
+
     with progress_bar("Searching states") as progress:
         result = hardplus.mode(target, progress=progress, **options)
     state = result.state.tolist()
@@ -125,9 +127,10 @@ def mode_command(target: "str | hardplus.Target", as_json: bool, **options: Any)
     values = {str(label): value for label, value in result.values.items()}
     is_coded = list(values.items()) != list(zip(result.names, state, strict=False))[: len(values)]
     standing = "exact" if result.exact else f"within {shortened(result.error_bound, upward=True)} of the best"
+    own = state[: len(state) - count_auxiliary(result.names)]
     summary = {
-        "state": "".join(map(str, state)),
-        "ones": " ".join(name for name, bit in zip(result.names, state, strict=True) if bit) or "none",
+        "state": "".join(map(str, own)),
+        "ones": " ".join(name for name, bit in zip(result.names, own, strict=False) if bit) or "none",
         "values": ", ".join(f"{name}={value}" for name, value in values.items()) if is_coded else None,
         "log-weight": f"{result.log_weight:.15g}",
         "method": f"{result.method}, {standing}",

@@ -13,7 +13,7 @@ from typing import cast
 import click
 
 import hardplus
-from hardplus._support.wording import printable, shortened
+from hardplus._support.wording import counted, printable, shortened
 
 BAD_INPUT, NOT_FOUND = 2, 3
 EXIT_CODES = {"proved": 0, "refuted": 1, "unknown": NOT_FOUND}
@@ -107,9 +107,9 @@ def proof_rows(result: "hardplus.Compilation | hardplus.Verification") -> dict[s
 def ising_rows(result: "hardplus.Compilation | hardplus.Inspection") -> dict[str, object]:
     if result.max_coupling is None:
         return {}
-    auxiliary = f" ({result.auxiliary} of the visible ones are auxiliary)" * bool(result.auxiliary)
-    sizes = f"couplings up to {result.max_coupling:.6g}, fields up to {result.max_field:.6g}"
-    return {"spins": f"{result.spins}{auxiliary}", "in spins": f"degree {result.max_degree}, {sizes}"}
+    auxiliary = f" ({result.auxiliary} auxiliary)" * bool(result.auxiliary)
+    sizes = f"couplings to {result.max_coupling:.6g}, fields to {result.max_field:.6g}"
+    return {"Ising form": f"{counted(result.spins, 'spin')}{auxiliary}, degree {result.max_degree}, {sizes}"}
 
 
 def asked_fields(result: object, options: Mapping[str, object]) -> dict[str, object]:

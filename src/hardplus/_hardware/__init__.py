@@ -8,5 +8,6 @@ A target goes down through these:
     ceilings     finds the least penalty that can be proved, and the hints for its proof
     layout       puts the variables on two layers, with spins that pass on what a layer or a limit does not allow
     designs      makes a model of each choice, and its certificate
-    search       compares designs by annealing them (trial), and says what would do if none fits
+    search       compares designs by annealing them (trial)
+    advice       says what would do if none fits
 """

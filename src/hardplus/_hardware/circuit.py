@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hardplus._checker.auxiliary import Band, Copy, Define, Gather, Identify, Join, SpellOut, Substitute, Tabulate
+from hardplus._checker.auxiliary import Band, Define, Gather, Identify, Join, SpellOut, Substitute, Tabulate
 from hardplus._checker.bounds import InvalidStepError
 from hardplus._checker.rewriting import Digits, Rewrite, System
 from hardplus._core.arrays import Bits
@@ -38,6 +38,7 @@ from hardplus._core.terms import (
 )
 from hardplus._hardware.tables import as_clauses_and_polynomial
 from hardplus._prover.penalties import extremes, monomials
+from hardplus._prover.rewrites import extended_state
 
 _Sum = TypeVar("_Sum", Equation, Inequality, Polynomial)
 # Each is a factor, a cube and the place of an equation, as `Substitute` takes them.
@@ -84,19 +85,7 @@ class Circuit:
         return later
 
     def extend(self, state: Bits) -> Bits:
-        """Give an allowed state its auxiliary variables."""
-        bits = state.tolist()
-        for rewrite in self.rewrites:
-            if isinstance(rewrite, Define):
-                form = rewrite.total.form().items()
-                total = sum(step for cube, step in form if all(bits[abs(each) - 1] == (each > 0) for each in cube))
-                bits += (total >> rewrite.is_halved >> place & 1 for place in range(len(rewrite.variables)))
-            elif isinstance(rewrite, Identify):
-                bits = [bit for variable, bit in enumerate(bits, start=1) if variable not in rewrite.equals]
-            elif isinstance(rewrite, Copy):
-                for parent in rewrite.parents.values():
-                    bits.append(bits[parent - 1])
-        return np.array(bits, dtype=np.uint8)
+        return extended_state(state, self.rewrites)
 
 
 def quadratic_circuit(target: FactorGraph, style: Style) -> Circuit:
@@ -107,6 +96,10 @@ def quadratic_circuit(target: FactorGraph, style: Style) -> Circuit:
 def narrow_circuit(target: FactorGraph) -> Circuit:
     """Break up the wide clauses, products and sums, and leave the rest to the ordinary compiler."""
     return _Builder(target, GATES, is_quadratic=False).build()
+
+
+def has_wide_sums(target: FactorGraph) -> bool:
+    return any(isinstance(term, Comparison | Ridge) and len(term.scope) > _NARROW for term in target.terms)
 
 
 def as_term(kind: type[_Sum], summands: Iterable[tuple[Cube, float]]) -> _Sum:

@@ -5,15 +5,19 @@ from __future__ import annotations
 import json
 import math
 import statistics
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from hardplus._checker.intervals import float_above
 from hardplus._checker.quadratic import Folding
+from hardplus._checker.verdict import Statement, Verdict
 from hardplus._core.arrays import Bits
+from hardplus._core.claim import Claim
 from hardplus._core.graph import FactorGraph
 from hardplus._hardware.ceilings import Ceilings
 from hardplus._hardware.circuit import GATES, WHOLE, Circuit, Style, quadratic_circuit
@@ -21,16 +25,24 @@ from hardplus._hardware.layout import Ising, Layout, Limits, Manner
 from hardplus._hardware.qubo import MAX_SIZE, Qubo, Scales, objective_of, rounded, step_of, value_at
 from hardplus._hardware.relaxation import Multiple, forbidden_bound, good_state, multiples_of, recentring
 from hardplus._model import RBM
+from hardplus._prover.ground_states import ground_state_by_certificate
 from hardplus._prover.penalties import constraints_of, monomials
 from hardplus._prover.rewrites import with_definitions
 
 _MAX_COUPLINGS, _MAX_ROUNDS = 2_000_000, 12
-# A constraint is left whole only where its square has no more couplings than this.
-_MAX_SQUARE = 50_000
+# A model is of no use if the limits cut it into more extra pieces than so many for each coupling and field, or than
+# one for each with so many to spare.
+_GROWTH, _SPARE = 48, 2000
+# A constraint is left whole only where its square has no more couplings than this, and its coefficients are small.
+_MAX_SQUARE, _MAX_STEP = 50_000, 64
 # Where no limit asks for rounding, it loses no more than this share of the largest coefficient.
 _FINE = 1e-6
+# Numbers up to this size keep their common factor.
+_MAX_KEPT = 1e6
 # An exact scale is multiplied by up to this, which leaves room for fractions in multipliers and ties.
 _REFINEMENT = 8
+# The least penalty that can be proved may leave next to no gap, so it is raised by this factor.
+_HEADROOM = 1.03
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,15 @@ class Design(NamedTuple):
         return 2 * math.ceil(penalty / 4) * self.is_stiff
 
 
+class Proved(NamedTuple):
+    model: RBM
+    verdict: Verdict
+    # g is about this many times f, on allowed states.
+    scale: float
+    # What one violation costs, in units of f, if the model has any constraint.
+    penalty: float | None
+
+
 class Candidate(NamedTuple):
     design: Design
     model: RBM
@@ -94,11 +115,11 @@ class Candidate(NamedTuple):
             "scale": unit * qubo.scale,
             "penalty": unit * self.penalty,
             "surcharge": unit * self.design.surcharge(self.penalty),
-            "high_state": None if qubo.state is None else "".join(map(str, qubo.state.tolist())),
             **vars(self.folding),
             **Ceilings(qubo, is_thorough=False).hints(self.penalty, unit),
         }
-        model = replace(self.model, certificate=json.dumps({"ground_state": hints}))
+        witness = None if qubo.state is None else "".join(map(str, qubo.state[: qubo.circuit.source].tolist()))
+        model = replace(self.model, certificate=json.dumps({"ground_state": hints, "witness": witness}))
         return with_definitions(model, qubo.circuit.rewrites)
 
 
@@ -109,6 +130,12 @@ class Problem:
         self.target, self._witness = target, witness
         self.circuit, self.shift = cache(self._circuit), cache(self._shift)
         self.steepest = cache(self._steepest)
+        # The couplings and spins that have been laid out so far, as a measure of work.
+        self.effort = 0
+
+    @cached_property
+    def has_constraints(self) -> bool:
+        return bool(constraints_of(self.circuit(WHOLE).terms))
 
     @cached_property
     def state(self) -> Bits | None:
@@ -121,11 +148,16 @@ class Problem:
         value, state = max(known, key=lambda pair: pair[0], default=(-np.inf, None))
         return state if value > -np.inf else None
 
-    def styles(self, limits: Limits) -> list[Style]:
+    def styles(self, options: HardwareOptions) -> list[Style]:
         """Return those that differ here and that may fit, from the fewest auxiliary variables to the most."""
-        sizes = [len(each.level) - (() in each.level) for each in constraints_of(self.circuit(WHOLE).terms)]
-        is_narrow = max(sizes, default=0) <= min(limits.degree + 1, math.sqrt(2 * _MAX_SQUARE))
-        styles = [WHOLE] * is_narrow + [Style(max(GATES.width, min(limits.degree - 1, 16)), 4), GATES]
+        levels = [each.level for each in constraints_of(self.circuit(WHOLE).terms)]
+        degree, width = options.limits.degree, max((len(level) - (() in level) for level in levels), default=0)
+        is_narrow = width <= min(degree + 1, math.sqrt(2 * _MAX_SQUARE))
+        is_gentle = all(abs(step) <= _MAX_STEP for level in levels for cube, step in level.items() if cube)
+        # Whoever states a penalty, or counts units, may have the plain square in mind.
+        is_asked_for = options.penalty is not None or options.max_units < math.inf
+        styles = [WHOLE] * (is_narrow and (is_gentle or is_asked_for))
+        styles += [Style(max(GATES.width, min(degree - 1, 16)), 4), GATES]
         by_size: dict[tuple[int, int], Style] = {}
         for style in styles:
             by_size.setdefault((self.circuit(style).size, len(self.circuit(style).terms)), style)
@@ -161,28 +193,45 @@ class Designer:
 
     def __init__(self, problem: Problem, options: HardwareOptions) -> None:
         self.problem, self.options, self.limits = problem, options, options.limits
-        self.ceilings, self.scales = cache(self._ceilings), cache(self._scales)
+        self.build, self.ceilings, self.scales = cache(self._build), cache(self._ceilings), cache(self._scales)
         # For each design that the user's penalty was too small for: the least that would do, and the state that wins.
         self.refusals: list[tuple[float, Bits | None]] = []
 
     def starts(self) -> list[Design]:
         """Return the designs to try first, which between them fit if any does."""
-        designs = []
-        for style in self.problem.styles(self.limits):
+        designs: list[Design] = []
+        # Copies bring a penalty with them, so where there is none yet, mediators come first.
+        ways = [True, False] if self.problem.has_constraints else [False, True]
+        ways = ways if self.limits.degree < math.inf else [False]
+        for style in self.problem.styles(self.options):
             can_recentre = self.options.penalty is None and self.problem.shift(style)
             for is_recentred in (True, False) if can_recentre else (False,):
-                for has_copies in (True, False) if self.limits.degree < math.inf else (False,):
-                    designs.append(Design(style, is_recentred, has_copies))
+                designs += (Design(style, is_recentred, has_copies) for has_copies in ways)
         return designs
 
-    def build(self, design: Design) -> Candidate | None:
+    def fitting(self) -> Iterator[Candidate]:
+        return filter(None, map(self.build, self.starts()))
+
+    def first_proved(self, preferred: Sequence[Candidate] = ()) -> Proved | None:
+        claim = Claim("ground state", self.options.eps)
+        for candidate in chain(preferred, self.fitting()):
+            model, qubo = candidate.certified(), candidate.qubo
+            verdict = ground_state_by_certificate(Statement(model, self.problem.target, claim))
+            if verdict.verdict == "proved":
+                penalty = candidate.penalty / qubo.scale if qubo.constraints else None
+                return Proved(model, verdict, candidate.unit * qubo.scale, penalty)
+        return None
+
+    def _build(self, design: Design) -> Candidate | None:
         """Return None if the design does not fit."""
-        if (base := self.ceilings(design.style, design.is_recentred)) is None:
+        has_penalty = design.has_copies or self.problem.has_constraints
+        if (base := self.ceilings(design.style, design.is_recentred, has_penalty)) is None:
             return None
-        limits, crowded, (plain, ceilings) = self.limits, set[int](), base
+        (plain, ceilings), crowded = base, set[int]()
         qubo, penalty = plain, self._penalty(plain, ceilings, design)
+        room = min(_GROWTH * (terms := len(plain.form(1))), _SPARE + terms)
         for _ in range(_MAX_ROUNDS):
-            if penalty is None or (layout := self._laid_out(qubo, penalty, design)) is None:
+            if penalty is None or (layout := self._laid_out(qubo, penalty, design, room)) is None:
                 return None
             newly = {spin for spin in layout.crowded() if spin <= plain.circuit.size}
             if not design.has_copies or newly <= crowded:
@@ -190,9 +239,9 @@ class Designer:
             # Copies may call for a larger penalty, and that for more copies.
             crowded |= newly
             for _ in range(_MAX_ROUNDS):
-                qubo = plain.with_copies(crowded, penalty, limits, has_readouts=design.manner.readout > 0)
+                qubo = plain.with_copies(crowded, penalty, self.limits, has_readouts=design.manner.readout > 0)
                 needed = self._penalty(qubo, ceilings if qubo is plain else Ceilings(qubo, is_thorough=False), design)
-                if needed is None or needed <= penalty:
+                if needed is None or needed <= penalty or Ising.of(qubo.form(needed)).extra_pieces(self.limits) > room:
                     break
                 penalty = needed
             penalty = needed
@@ -202,12 +251,11 @@ class Designer:
         numbers = _numbers(self.problem.circuit(style))
         return Scales(numbers + ([] if self.options.penalty is None else [(self.options.penalty, 4)]))
 
-    def _ceilings(self, style: Style, is_recentred: bool) -> tuple[Qubo, Ceilings] | None:
+    def _ceilings(self, style: Style, is_recentred: bool, has_penalty: bool) -> tuple[Qubo, Ceilings] | None:
         if (scale := self._scale(style, is_recentred)) is None:
             return None
         problem, circuit = self.problem, self.problem.circuit(style)
         # A state only serves to bound the penalty, and finding a good one takes time.
-        has_penalty = constraints_of(circuit.terms) or self.limits.degree < math.inf
         state = problem.state if has_penalty else np.zeros(circuit.source, dtype=np.uint8)
         qubo = Qubo.of(circuit, scale, state, problem.shift(style) if is_recentred else [], self.limits)
         return qubo, Ceilings(qubo, is_thorough=True)
@@ -216,40 +264,40 @@ class Designer:
         """Take the exact scale if no coupling is too large there, or else the best that keeps within eps."""
         scales, options = self.scales(style), self.options
         allowed = 0.99 * options.eps - 2 * float_above(self.problem.circuit(style).system.rounding)
-        if not options.is_whole:
-            fine = (each for each in scales.rising() if scales.error(each) <= min(allowed, _FINE * scales.largest))
-            return _REFINEMENT * scales.exact if scales.exact else next(fine, None) or self._coarsest(scales, allowed)
-        fitting = self.limits.coupling / (self.problem.steepest(style, is_recentred, options.penalty) or 1e-300)
-        if scales.exact and scales.exact <= fitting:
-            return scales.exact * int(min(fitting / scales.exact, _REFINEMENT))
-        if not scales.largest:
-            return 1.0
-        fitting = min(fitting, self.limits.field * self.limits.most_pieces / scales.largest)
+        if scales.exact and not options.is_whole:
+            # Whole numbers have a power of two for a scale, so that g can be f itself.
+            return float(_REFINEMENT * (scales.exact.numerator if scales.largest < _MAX_KEPT else scales.exact))
+        fitting = math.inf
+        if options.is_whole:
+            fitting = self.limits.coupling / (self.problem.steepest(style, is_recentred, options.penalty) or 1e-300)
+        if scales.exact and (scales.exact <= fitting or not scales.largest):
+            return float(scales.exact * int(max(1, min(fitting / scales.exact, _REFINEMENT))))
+        fine = scales.coarsest(min(allowed, _FINE * scales.largest)) or math.inf
+        fitting = min(fitting, fine, self.limits.field * self.limits.most_pieces / scales.largest)
         best = min((each for each in scales.rising() if each <= fitting), key=scales.error, default=None)
-        return best if best and scales.error(best) <= allowed else self._coarsest(scales, allowed)
-
-    @staticmethod
-    def _coarsest(scales: Scales, allowed: float) -> float | None:
-        return next((each for each in scales.rising() if scales.error(each) <= allowed), None)
+        return best if best and scales.error(best) <= allowed else scales.coarsest(allowed)
 
     def _penalty(self, qubo: Qubo, ceilings: Ceilings, design: Design) -> int | None:
         least = ceilings.least
         if self.options.penalty is None:
             # A penalty that is provable however small it is must still be felt beside the objective.
-            usual = max(least, qubo.step * qubo.scale / (self.scales(design.style).exact or qubo.scale))
+            usual = max(_HEADROOM * least, qubo.step * qubo.scale / (self.scales(design.style).exact or qubo.scale))
             return max(least, rounded(design.factor * usual, qubo.step))
         if (penalty := rounded(self.options.penalty * qubo.scale, 4)) >= least:
             return penalty
         self.refusals.append((least / qubo.scale, ceilings.winner))
         return None
 
-    def _laid_out(self, qubo: Qubo, penalty: int, design: Design) -> Layout | None:
+    def _laid_out(self, qubo: Qubo, penalty: int, design: Design, room: int) -> Layout | None:
         ising = Ising.of(form := qubo.form(penalty, design.surcharge(penalty)))
+        self.problem.effort += len(form)
         is_huge = sum(map(abs, form.values())) > 8 * MAX_SIZE or len(ising.couplings) > _MAX_COUPLINGS
-        if is_huge or ising.is_too_large_for(self.limits):
+        if is_huge or ising.extra_pieces(self.limits) > room:
             return None
         typical = penalty / 4 if qubo.violations else statistics.median([*map(abs, ising.couplings.values())] or [1])
-        return Layout(ising, qubo.circuit.size, qubo.circuit.source, self.limits, design.manner, typical)
+        layout = Layout(ising, qubo.circuit.size, qubo.circuit.source, self.limits, design.manner, typical)
+        self.problem.effort += layout.spins
+        return layout
 
     def _candidate(self, design: Design, qubo: Qubo, layout: Layout, penalty: int) -> Candidate | None:
         options = self.options

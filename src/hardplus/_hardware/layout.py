@@ -36,7 +36,7 @@ class Limits:
     coupling: float = math.inf
     field: float = math.inf
     degree: float = math.inf
-    # A model that needs more spins than this for each of its couplings and fields is of no use to anybody.
+    # No coefficient of the objective is cut into more than this.
     most_pieces = 16
 
     @property
@@ -70,9 +70,10 @@ class Ising(NamedTuple):
                 couplings[cube[0], cube[1]] = share
         return cls(constant, fields, couplings)
 
-    def is_too_large_for(self, limits: Limits) -> bool:
-        added = sum(map(limits.pieces, self.couplings.values())) + sum(map(limits.pins, self.fields.values()))
-        return added > limits.most_pieces * (len(self.couplings) + len(self.fields))
+    def extra_pieces(self, limits: Limits) -> int:
+        """Return how many more couplings it takes to cut up the couplings and fields that are too large."""
+        pieces = sum(map(limits.pieces, self.couplings.values())) + sum(map(limits.pins, self.fields.values()))
+        return pieces - len(self.couplings)
 
 
 class Manner(NamedTuple):

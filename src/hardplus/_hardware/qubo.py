@@ -60,7 +60,7 @@ class Scales:
         return float(np.abs(nearest - self._values).sum())
 
     @cached_property
-    def exact(self) -> float | None:
+    def exact(self) -> Fraction | None:
         """The least scale that loses nothing, taking each number for the short fraction that it is near."""
         above, below = 0, 1
         for value in np.unique(self._values / self._steps).tolist():
@@ -68,8 +68,11 @@ class Scales:
             above, below = math.gcd(above, fraction.numerator), math.lcm(below, fraction.denominator)
             if abs(fraction - value) > 1e-14 * self.largest or below > _MAX_DENOMINATOR:
                 return None
-        scale = below / above if above else 1.0
+        scale = Fraction(below, above or 1)
         return scale if scale * self._values.sum() < MAX_SIZE else None
+
+    def coarsest(self, error: float) -> float | None:
+        return next((each for each in self.rising() if self.error(each) <= error), None)
 
     def rising(self) -> Iterator[float]:
         """Yield scales from one that rounds everything to zero, up to the exact one."""
@@ -77,7 +80,7 @@ class Scales:
         while scale < (self.exact or MAX_SIZE / self._values.sum()):
             yield scale
             scale *= 1.04
-        yield from [self.exact] if self.exact else []
+        yield from [float(self.exact)] if self.exact else []
 
 
 @dataclass(frozen=True)

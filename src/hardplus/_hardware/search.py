@@ -1,32 +1,26 @@
-"""Chooses among the designs of a target, has the checker prove the best, and says what would do if none fits."""
+"""Chooses among the designs of a target, by how well they anneal."""
 
 import heapq
 import math
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from decimal import ROUND_CEILING, Context
-from typing import NamedTuple
 
-from hardplus._checker.verdict import Statement, Verdict
-from hardplus._core.claim import Claim
-from hardplus._core.errors import LimitError, PrecisionError
+from hardplus._hardware.advice import failure
 from hardplus._hardware.circuit import WHOLE
-from hardplus._hardware.designs import Candidate, Design, Designer, HardwareOptions, Problem
+from hardplus._hardware.designs import Candidate, Design, Designer, HardwareOptions, Problem, Proved
 from hardplus._hardware.layout import Manner
 from hardplus._hardware.qubo import objective_of
 from hardplus._hardware.trial import Trial, seconds_for
 from hardplus._model import RBM
-from hardplus._prover.ground_states import ground_state_by_certificate
 from hardplus._prover.penalties import constraints_of
 from hardplus._support.budget import Budget, SpentError
 from hardplus._support.names import with_auxiliary
-from hardplus._support.wording import listed
 
 # Without a time limit: the most work, and for a small problem that for each pair of its variables.
 _DEFAULT_WORK, _WORK_PER_PAIR = 8.0, 0.01
-# Estimated seconds to build a design, for each of its spins.
-_BUILD_SECONDS = 3e-4
+# Estimated seconds to lay out one coupling or spin.
+_BUILD_SECONDS = 6e-5
 _MOST_READS, _LEAST_READS, _READ_SPINS = 384, 16, 60_000
 # A score this high ends the search. Twice the spins must bring a score that is higher by this factor.
 _GOOD_SCORE, _PRICE_OF_DOUBLING = 0.97, 1.1
@@ -38,16 +32,6 @@ _MEDIATORS = (1, False, 0.125), (2, False, 0.125), (math.inf, False, 0.125), (ma
 # Each is a manner's readout and reluctance.
 _READOUTS = (0, 0.5), (0.125, 0.5), (0.5, 0.5), (0.25, 2.2), (2, 2.2)
 _PENALTY_STEPS, _LAYERINGS = (0.5, 0.7, 1.5, 3, 8), 5
-_MAX_BITS = 46
-
-
-class Proved(NamedTuple):
-    model: RBM
-    verdict: Verdict
-    # g is about this many times f, on allowed states.
-    scale: float
-    # What one violation costs, in units of f, if the model has any constraint.
-    penalty: float | None
 
 
 def hardware_budget() -> Budget:
@@ -61,22 +45,9 @@ def best_model(
     """Without a budget, take the first design that fits."""
     designer = Designer(problem, options)
     ranked = [] if budget is None else _Search(designer, budget, seed).ranked()
-    if (proved := _first_proved(designer, ranked)) is None:
-        raise _failure(designer, names)
+    if (proved := designer.first_proved(ranked[:_FINALISTS])) is None:
+        raise failure(designer, names)
     return proved._replace(model=replace(proved.model, names=with_auxiliary(names, proved.model.visible - len(names))))
-
-
-def _first_proved(designer: Designer, ranked: Sequence[Candidate] = ()) -> Proved | None:
-    starts = filter(None, map(designer.build, designer.starts()))
-    for candidates in (ranked[:_FINALISTS], starts):
-        for candidate in candidates:
-            model, qubo = candidate.certified(), candidate.qubo
-            claim = Claim("ground state", designer.options.eps)
-            verdict = ground_state_by_certificate(Statement(model, designer.problem.target, claim))
-            if verdict.verdict == "proved":
-                penalty = candidate.penalty / qubo.scale if qubo.constraints else None
-                return Proved(model, verdict, candidate.unit * qubo.scale, penalty)
-    return None
 
 
 class _Search:
@@ -89,7 +60,7 @@ class _Search:
         problem, circuit = designer.problem, designer.problem.circuit(WHOLE)
         sizes = [abs(size) for cube, size in objective_of(circuit).items() if cube]
         self._budget = budget if budget.is_timed else budget.part(1.0, most=_WORK_PER_PAIR * circuit.size**2)
-        has_constraints = any(term.factors for term in circuit.terms[:-1])
+        has_constraints = problem.has_constraints
         self._chooses_penalty = has_constraints and bool(sizes) and designer.options.penalty is None
         state = problem.state if has_constraints else None
         best = None if state is None else float(problem.target.evaluate(state[None])[0])
@@ -168,10 +139,11 @@ class _Search:
     def _try(self, design: Design) -> None:
         if design in self._candidates:
             return
+        effort = self._designer.problem.effort
         self._candidates[design] = candidate = self._designer.build(design)
+        self._budget.record(_BUILD_SECONDS * (self._designer.problem.effort - effort))
         if candidate is None:
             return
-        self._budget.record(_BUILD_SECONDS * candidate.spins)
         if any(_are_same(candidate.model, other.model) for other in map(self._candidates.get, self._scores) if other):
             self._candidates[design] = None
         else:
@@ -198,76 +170,3 @@ class _Search:
 def _are_same(left: RBM, right: RBM) -> bool:
     pairs = zip(left.parameters.values(), right.parameters.values(), strict=True)
     return all(one.shape == other.shape and (one == other).all() for one, other in pairs)
-
-
-def _failure(designer: Designer, names: Sequence[str]) -> LimitError:
-    """Name the nearest options at which a model has been built and proved."""
-    problem, options = designer.problem, designer.options
-
-    def works(**changes: float | None) -> bool:
-        return _first_proved(Designer(problem, replace(options, **changes))) is not None  # type: ignore[arg-type]
-
-    if options.penalty is not None:
-        for least, winner in sorted(designer.refusals, key=lambda each: each[0]):
-            if works(penalty=(penalty := _rounded_up(least, 4))):
-                cause = f"a penalty of {options.penalty:g} is not proved to suffice"
-                if winner is not None and problem.target.evaluate(winner[None, : len(names)])[0] == -math.inf:
-                    ones = listed([name for name, bit in zip(names, winner.tolist(), strict=False) if bit])
-                    state = f"only {ones} at 1" if ones else "every bit at 0"
-                    cause = f"a penalty of {options.penalty:g} is too small: the forbidden state with {state} would win"
-                return LimitError(f"{cause}. The least that was proved is --penalty {penalty:g}")
-
-    advice, eps = [], None
-    if options.bits and (bits := _least(options.bits, _MAX_BITS, lambda bits: works(bits=bits))):
-        advice.append(f"{bits} bits would do (--bits {bits})")
-    if options.field_bits and (bits := _least(options.field_bits, _MAX_BITS, lambda bits: works(field_bits=bits))):
-        advice.append(f"fields of {bits} bits would do (--field-bits {bits})")
-    if options.max_degree and (degree := _least(options.max_degree, 256, lambda degree: works(max_degree=degree))):
-        advice.append(f"a degree of {degree} would do (--max-degree {degree})")
-    # Each step down halves the error, from the one that rounding everything away would have.
-    coarsest = 2 * (scales := designer.scales(WHOLE)).error(0.5 / (scales.largest or 1.0))
-    steps = math.ceil(math.log2(coarsest / options.eps)) if coarsest > options.eps else 0
-    if step := _least(0, steps, lambda step: works(eps=_rounded_up(options.eps * 2**step, 2))):
-        eps = _rounded_up(options.eps * 2**step, 2)
-        advice.append(f"rounding the objective would do, with --eps {eps:g}")
-    advice = advice or _several_changes(options, works)
-    message = "not found within the limits, though such a model may exist" + f": {', or '.join(advice)}" * bool(advice)
-    return LimitError(message) if eps is None else PrecisionError(message, eps)
-
-
-def _several_changes(options: HardwareOptions, works: Callable[..., bool]) -> list[str]:
-    """Where no one option is to blame, raise the device's limits together, and failing that drop the other options."""
-    given = {name: value for name in ("bits", "field_bits", "max_degree") if (value := getattr(options, name))}
-    others = {"penalty": None, "max_units": math.inf, "max_weight": math.inf}
-    others = {name: value for name, value in others.items() if getattr(options, name) != value}
-
-    def raised(step: int) -> dict[str, int]:
-        return {name: value + step for name, value in given.items()}
-
-    for dropped in ({}, others)[: 1 + bool(others)]:
-        step = _least(-1, _MAX_BITS * bool(given), lambda step, dropped=dropped: works(**raised(step), **dropped))  # type: ignore[misc]
-        if step is not None:
-            flags = " ".join(f"{_flag(name)} {value}" for name, value in raised(step).items() if step)
-            without = f" without {listed(list(map(_flag, dropped)))}" * bool(dropped)
-            return [f"{flags or 'it'} would do{without}"]
-    return []
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _least(given: int, most: int, works: Callable[[int], bool]) -> int | None:
-    """Return a number above `given` that works, while the one before does not."""
-    low, step = given, 1
-    while low < most and not works(high := min(low + step, most)):
-        low, step = high, 2 * step
-    if low >= most:
-        return None
-    while high - low > 1:
-        low, high = (low, middle) if works(middle := (low + high) // 2) else (middle, high)
-    return high
-
-
-def _rounded_up(number: float, digits: int) -> float:
-    return float(Context(prec=digits, rounding=ROUND_CEILING).create_decimal(repr(round(number, 12) or number)))

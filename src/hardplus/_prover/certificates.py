@@ -65,13 +65,17 @@ def certified_proof(model: RBM, target: FactorGraph) -> Proof:
     return _as_one_polynomial(model, target) if fields.get("whole") is True else _term_by_term(fields, model, target)
 
 
-def certified_witness(model: RBM) -> Bits | None:
-    """Return the state that the certificate says is allowed, if it names one."""
+def certified_witness(model: RBM, visible: int | None = None) -> Bits | None:
+    """Return the state that the certificate says is allowed, if it names one: of the model, or of so many bits."""
     try:
         text = certificate_fields(model).get("witness")
     except InvalidStepError:
         return None
-    if not isinstance(text, str) or len(text) != model.visible or set(text) - {"0", "1"}:
+    if (
+        not isinstance(text, str)
+        or len(text) != (model.visible if visible is None else visible)
+        or set(text) - {"0", "1"}
+    ):
         return None
     return np.frombuffer(text.encode(), dtype=np.uint8) - np.uint8(ord("0"))
 

@@ -1,13 +1,13 @@
 """Decides the claim about ground states: by the certificate of a hardware model, or by visiting a small model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from hardplus._checker.bounds import InvalidStepError, require
+from hardplus._checker.bounds import InvalidStepError, check_operands, require
 from hardplus._checker.decomposition import Decomposition, Itself, Rule, Step
 from hardplus._checker.enumeration import AllStates, Enumerate, blocks
 from hardplus._checker.evaluation import Encloser, enclose_target
@@ -26,15 +26,17 @@ from hardplus._checker.verdict import Statement, Verdict
 from hardplus._core.arrays import Bits, states_at
 from hardplus._core.cubes import Cubes
 from hardplus._core.terms import CubeTerm, Polynomial, Term
-from hardplus._model import as_rbm
-from hardplus._prover.certificates import certificate_fields
+from hardplus._prover.certificates import certificate_fields, certified_proof, certified_rewrites, certified_witness
 from hardplus._prover.penalties import Constraint, constraints_of, monomials
-from hardplus._prover.rewrites import certified_definitions, parsed
+from hardplus._prover.rewrites import as_compiled, certified_definitions, extended_state, parsed
 from hardplus._prover.verifying import can_visit
 
 
-def decide_ground_state(statement: Statement) -> Verdict:
+def decide_ground_state(statement: Statement, find_best: Callable[[], Bits | None]) -> Verdict:
+    """`find_best` is asked for a good allowed state where the certificate has none, as in a bare model."""
     found = ground_state_by_certificate(statement)
+    if found.conditional and (best := find_best()) is not None:
+        found = ground_state_by_certificate(statement, best)
     if found.verdict == "proved" and not found.conditional:
         return found
     if not can_visit(statement.model):
@@ -47,17 +49,25 @@ def decide_ground_state(statement: Statement) -> Verdict:
         return Verdict("unknown", str(error))
 
 
-def ground_state_by_certificate(statement: Statement) -> Verdict:
-    model = as_rbm(statement.model)
+def ground_state_by_certificate(statement: Statement, witness: Bits | None = None) -> Verdict:
+    """`witness`, a state of the target, takes the place of the certificate's own."""
+    model = as_compiled(statement.model)
     try:
-        hints = certificate_fields(model).get("ground_state")
-        require(isinstance(hints, dict), "it was written for another claim")
-        statement = replace(statement, rewrites=certified_definitions(model))
-        proof = _proof(statement, parsed(hints, dict))
-    except InvalidStepError as error:
+        hints, definitions = certificate_fields(model).get("ground_state"), certified_definitions(model)
+        if hints is None:
+            # What bounds g in each state, as under eps, also bounds its greatest value.
+            statement = replace(statement, rewrites=[*definitions, *certified_rewrites(model)])
+            check_operands(statement.model, statement.claimed_target)
+            each_state = certified_proof(model, statement.claimed_target)
+            proof, state = GroundStateProof(1.0, each_state, each_state, None), certified_witness(model)
+        else:
+            statement = replace(statement, rewrites=definitions)
+            proof, state = _proof(statement, parsed(hints, dict)), None
+        witness = certified_witness(model, statement.target.visible) if witness is None else witness
+    except (InvalidStepError, OverflowError) as error:
         return Verdict("unknown", f"the certificate is of no use: {error}")
-    verdict = check_ground_state(statement, proof)
-    # A model can have a ground state of the target without being built for it.
+    high_state = state if witness is None else extended_state(witness, definitions)
+    verdict = check_ground_state(statement, replace(proof, high_state=high_state))
     return replace(verdict, error_bound=None, gap=None) if verdict.verdict == "unknown" else verdict
 
 
@@ -80,9 +90,7 @@ def _proof(statement: Statement, hints: dict[str, Any]) -> GroundStateProof:
         ceiling = HighStates(parsed(hints["threshold"], float))
     elif "repairs" in hints:
         ceiling = Repairs()
-    text = parsed(hints.get("high_state"), str | None)
-    state = None if text is None else np.array([bit == "1" for bit in text], dtype=np.uint8)
-    return GroundStateProof(scale, values, ceiling, state, folding)
+    return GroundStateProof(scale, values, ceiling, None, folding)
 
 
 def _steps(

@@ -11,7 +11,9 @@ from hardplus._checker.auxiliary import Band, Copy, Define, Gather, Identify, Jo
 from hardplus._checker.bounds import InvalidStepError, require
 from hardplus._checker.rewriting import Digits, Rewrite, rewritten
 from hardplus._checker.verdict import Statement
+from hardplus._core.arrays import Bits
 from hardplus._core.cubes import Cubes
+from hardplus._core.network import Network
 from hardplus._core.terms import Clauses, CubeTerm, Equation, Inequality, Polynomial, Ridge
 from hardplus._model import RBM, as_rbm
 from hardplus._prover.certificates import certificate_fields
@@ -49,6 +51,12 @@ def with_definitions(model: RBM, rewrites: Sequence[Rewrite]) -> RBM:
     return replace(model, certificate=json.dumps(fields | {"auxiliary": as_json(rewrites)}))
 
 
+def as_compiled(model: Network) -> RBM:
+    """Return the model whose certificate to read. A converted one has that in its first source."""
+    sources = as_rbm(model)._carried.sources
+    return sources[0].model if sources else as_rbm(model)
+
+
 def certified_definitions(model: RBM) -> list[Rewrite]:
     """Return the rewrites that lead from the model's target to one with its auxiliary units."""
     kinds, rewrites = {kind.__name__: kind for kind in _REWRITES}, []
@@ -60,12 +68,26 @@ def certified_definitions(model: RBM) -> list[Rewrite]:
 
 def extended(statement: Statement) -> Statement:
     """Return the same statement about the target that has the model's auxiliary units."""
-    model = as_rbm(statement.model)
     require(statement.claim.kind == "eps", "a margin leaves no room for auxiliary variables")
-    compiled = model._carried.sources[0].model if model._carried.sources else model
-    target = rewritten(statement.target, certified_definitions(compiled))
-    require(target.visible == model.visible, "it does not define the model's auxiliary units")
+    target = rewritten(statement.target, certified_definitions(as_compiled(statement.model)))
+    require(target.visible == statement.model.visible, "it does not define the model's auxiliary units")
     return replace(statement, target=target)
+
+
+def extended_state(state: Bits, rewrites: Sequence[Rewrite]) -> Bits:
+    """Give an allowed state its auxiliary variables, by rewrites that the checker has accepted."""
+    bits = state.tolist()
+    for rewrite in rewrites:
+        if isinstance(rewrite, Define):
+            form = rewrite.total.form().items()
+            total = sum(step for cube, step in form if all(bits[abs(each) - 1] == (each > 0) for each in cube))
+            bits += (total >> (place + bool(rewrite.is_halved)) & 1 for place in range(len(rewrite.variables)))
+        elif isinstance(rewrite, Identify):
+            bits = [bit for variable, bit in enumerate(bits, start=1) if variable not in rewrite.equals]
+        elif isinstance(rewrite, Copy):
+            for parent in rewrite.parents.values():
+                bits.append(bits[parent - 1])
+    return np.array(bits, dtype=np.uint8)
 
 
 def parsed(value: Any, shape: Any) -> Any:

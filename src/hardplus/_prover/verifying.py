@@ -22,6 +22,7 @@ from hardplus._prover.certificates import certified_proof, certified_rewrites, c
 from hardplus._prover.counterexamples import refute_by_forbidden_mass, refute_by_search, scan
 from hardplus._prover.distances import handed_down, is_quick_to_visit, links_of
 from hardplus._prover.restatements import by_code, by_levels, comparisons, sign_comparisons
+from hardplus._prover.rewrites import extended
 from hardplus._support.budget import Progress
 from hardplus._support.display import Displayed
 
@@ -113,6 +114,8 @@ def by_structure(statement: Statement, witness: Bits | None = None) -> Verdict:
 def proven_bounds(model: RBM, target: FactorGraph) -> Bounds | None:
     """Return what the first proof that fits shows of g against the target's f, whatever the size of the error."""
     statement = Statement(model, target, Claim("eps", 1.0))
+    with suppress(InvalidStepError):
+        statement = extended(statement) if model.visible > target.visible else statement
     for stated, proof in chain(_inherited_proofs(statement), _all_proofs(statement)):
         with suppress(InvalidStepError, OverflowError):
             bounds, rounding = replay(proof, model, stated.claimed_target), stated.claimed_target.rounding
