@@ -1,43 +1,41 @@
-"""Turns constraints into a bipartite model, and samples it with dwave-samplers.
+"""Takes a constrained model to an annealer: a device's limits, the proof, the reads, and the decoded answer.
 
-The constraints say that a * b = 15 in four bits each. Nobody chooses a penalty strength: it follows from the
-claim that the forbidden states together have a probability of at most 1%.
+Five parcels go out in two vans, at the least cost. Nobody chooses a penalty or rounds a weight.
 """
 
-from collections import Counter
-
-import numpy as np
+import dimod
 from dwave.samplers import SimulatedAnnealingSampler
 
 import hardplus
 
-A, B = ([f"{factor}{bit}" for bit in range(4)] for factor in "ab")
+WEIGHTS = {"books": 4, "chair": 3, "lamp": 1, "rug": 2, "tiles": 5}
+CAPACITIES = {"small": 6, "large": 10}
+COSTS = {
+    "small": {"books": 2, "chair": 1, "lamp": 1, "rug": 2, "tiles": 3},
+    "large": {"books": 5, "chair": 5, "lamp": 2, "rug": 4, "tiles": 6},
+}
 
+problem = dimod.ConstrainedQuadraticModel()
+goes = {(parcel, van): dimod.Binary((parcel, van)) for parcel in WEIGHTS for van in CAPACITIES}
+problem.set_objective(sum(COSTS[van][parcel] * bit for (parcel, van), bit in goes.items()))
+for parcel in WEIGHTS:
+    problem.add_constraint(sum(goes[parcel, van] for van in CAPACITIES) == 1, label=f"{parcel} in one van")
+for van, capacity in CAPACITIES.items():
+    load = sum(weight * goes[parcel, van] for parcel, weight in WEIGHTS.items())
+    problem.add_constraint(load <= capacity, label=f"room in the {van} van")
 
-def number(bits):
-    return "(" + " + ".join(f"{2**place} * {bit}" for place, bit in enumerate(bits)) + ")"
+# The device takes whole numbers from -31 to 31, and 15 couplings at each spin.
+compiled = hardplus.compile(problem, bits=6, max_degree=15)
+print(f"{compiled.verdict}: each ground state is a best plan, and any broken rule costs at least {compiled.gap:g} more")
+print(
+    f"{compiled.spins} spins of degree {compiled.max_degree}, "
+    f"couplings to {compiled.max_coupling:g}, fields to {compiled.max_field:g}"
+)
 
+bqm = hardplus.export(compiled.model, "dimod", vartype="SPIN").value
+reads = SimulatedAnnealingSampler().sample(bqm, num_reads=200, seed=0)
 
-target = hardplus.Target.from_expression(f"{number(A)} * {number(B)} == 15")
-compiled = hardplus.compile(target, eps=0.01, optimize="weights")
-model = compiled.model
-print(f"{compiled.verdict}: {model.visible} visible and {model.hidden} hidden units, weights to {model.max_weight:.3g}")
-
-exported = hardplus.export(model, "dimod", vartype="SPIN")
-bqm = exported.value
-print(f"BQM: {bqm.num_variables} spins, {bqm.num_interactions} couplers; export error {exported.error_bound:.1e}")
-
-# The model's distribution is that of inverse temperature 1, so the annealing ends there.
-reads = SimulatedAnnealingSampler().sample(bqm, num_reads=400, num_sweeps=2000, beta_range=(0.01, 1.0), seed=0)
-columns = [reads.variables.index(name) for name in A + B]
-bits = reads.record.sample[:, columns] > 0
-pairs = Counter(map(tuple, (bits.reshape(-1, 2, 4) @ 2 ** np.arange(4)).tolist()))
-
-# An annealer only approaches the distribution. The exact one is at hand to compare.
-log_z = hardplus.log_z(model).value
-exact = {}
-print("a x b    annealed  exact")
-for (a, b), count in sorted(pairs.items()):
-    ones = {name: factor >> place & 1 for factor, names in ((a, A), (b, B)) for place, name in enumerate(names)}
-    exact[a, b] = np.exp(model.log_weight([ones[name] for name in model.names]) - log_z)
-    print(f"{a:>2} x {b:<2}  {count / len(bits):8.3f}  {exact[a, b]:.4f}", "(forbidden)" * (a * b != 15))
+answer = hardplus.decode(compiled.model, reads)
+print(f"{answer.feasible} of {answer.rows} reads keep every rule, and the best costs {answer.best.objective}:")
+for van in CAPACITIES:
+    print(f"  {van} van:", ", ".join(parcel for parcel in WEIGHTS if answer.best.values[parcel, van]))

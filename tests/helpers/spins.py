@@ -41,10 +41,20 @@ def check_on_hardware(result, function, eps=1e-3, bits=None, field_bits=None, ma
     for numbers, width in ((couplings, bits), (fields, field_bits or bits)):
         assert width is None or (numbers.max() < 2 ** (width - 1) and not (numbers % 1).any())
 
-    if (energies := least_energies(bqm, result.target.names)) is None:
-        return False
-    values = list(map(function, oracle.states(result.target.visible)))
+    assert result.error_bound <= eps
+    holds = holds_on_hardware(result.model, function, result.target.visible, result)
+    assert holds is not False
+    return bool(holds)
+
+
+def holds_on_hardware(model, function, visible, verdict):
+    """Whether a verdict's gap and error are true of the exported model, or None if that is too wide to solve."""
+    bqm = hardplus.export(model, "dimod", vartype="SPIN").value
+    if (energies := least_energies(bqm, model.names[:visible])) is None:
+        return None
+    values = list(map(function, oracle.states(visible)))
     best = max(value for value in values if value is not None)
-    for value, excess in zip(values, energies - energies.min(), strict=True):
-        assert excess >= result.gap > 0 if value is None else excess > 0 or best - value <= result.error_bound <= eps
-    return True
+    return all(
+        excess >= verdict.gap > 0 if value is None else excess > 0 or best - value <= verdict.error_bound
+        for value, excess in zip(values, energies - energies.min(), strict=True)
+    )

@@ -19,13 +19,14 @@ def example(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.search
-def test_the_annealer_finds_each_factor_pair_as_often_as_the_others(example):
+def test_the_annealer_finds_the_cheapest_plan_within_the_devices_limits(example):
     found, _ = example("dwave_constraints.py")
-    assert found["compiled"].verdict == "proved"
-    factors = [(1, 15), (3, 5), (5, 3), (15, 1)]
-    assert all(found["exact"][pair] == pytest.approx(0.25, rel=0.03) for pair in factors)
-    assert all(60 < found["pairs"][pair] < 140 for pair in factors)
-    assert sum(found["pairs"][pair] for pair in factors) > 380
+    compiled, answer = found["compiled"], found["answer"]
+    plans = found["dimod"].ExactCQMSolver().sample_cqm(found["problem"]).record
+    assert (compiled.verdict, answer.best.objective) == ("proved", plans.energy[plans.is_feasible].min())
+    assert compiled.max_degree <= 15
+    assert max(compiled.max_coupling, compiled.max_field) <= 31
+    assert answer.feasible > answer.rows / 2
 
 
 def test_the_likelihood_is_that_of_scikit_learns_own_free_energy(example):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from hardplus._api.arguments import as_reading, name_of
@@ -24,7 +25,7 @@ from hardplus._formats.source import PathLike
 from hardplus._formats.targets import TargetLike, load_target, model_or_target
 from hardplus._model import RBM, as_rbm
 from hardplus._source.queries import Posed
-from hardplus._support.arguments import check_choice, positive
+from hardplus._support.arguments import MISSING, check_choice, positive
 from hardplus._support.assignments import Given, read_given
 from hardplus._support.budget import Progress
 from hardplus._support.wording import listed
@@ -113,6 +114,19 @@ def read_rows(subject: Subject, data: ArrayLike | PathLike) -> Data:
         table = read_data(data, names, subject.codebook)
     fill_in_given(table.rows, posed.given, names, name_of(data))
     return table
+
+
+def read_rows_to_score(subject: Subject, data: ArrayLike | PathLike) -> Data:
+    """The rows may leave out a model's auxiliary units, which are then missing cells."""
+    try:
+        return read_rows(subject, data)
+    except InputError:
+        if isinstance(posed := subject.posed, Posed) or not (added := posed.whole.auxiliary):
+            raise
+    table = read_data(data, posed.whole.names[:-added], subject.codebook)
+    rows = np.pad(table.rows, ((0, 0), (0, added)), constant_values=MISSING)
+    fill_in_given(rows, posed.given, posed.whole.names, name_of(data))
+    return table._replace(rows=rows, names=posed.whole.names)
 
 
 def check_rows_output(output: PathLike | None, model: object, data: object) -> None:

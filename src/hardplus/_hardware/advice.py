@@ -44,7 +44,7 @@ def failure(designer: Designer, names: Sequence[str]) -> LimitError:
 def _penalty_refusals(designer: Designer, names: Sequence[str]) -> Iterator[str]:
     given, target = designer.options.penalty, designer.problem.target
     for least, winner in sorted(designer.refusals, key=lambda each: each[0]):
-        if not _changed(designer, {"penalty": (penalty := _rounded_up(least, 4))}).first_proved():
+        if not _changed(designer, {"penalty": (penalty := _rounded_up(least, 3))}).first_proved():
             continue
         cause = "is not proved to suffice"
         if winner is not None and target.evaluate(winner[None, : len(names)])[0] == -math.inf:

@@ -82,6 +82,8 @@ class Design(NamedTuple):
     manner: Manner = Manner()
     # Whether adders and gates pay a surcharge of half the penalty, which helps a circuit to run backwards.
     is_stiff: bool = False
+    # Whether the scale is the least that keeps within eps, which leaves the most room for ties.
+    is_coarse: bool = False
 
     def surcharge(self, penalty: int) -> int:
         return 2 * math.ceil(penalty / 4) * self.is_stiff
@@ -193,12 +195,12 @@ class Designer:
 
     def __init__(self, problem: Problem, options: HardwareOptions) -> None:
         self.problem, self.options, self.limits = problem, options, options.limits
-        self.build, self.ceilings, self.scales = cache(self._build), cache(self._ceilings), cache(self._scales)
+        self.build, self.ceilings = cache(self._build), cache(self._ceilings)
+        self.scales, self.scale = cache(self._scales), cache(self._scale)
         # For each design that the user's penalty was too small for: the least that would do, and the state that wins.
         self.refusals: list[tuple[float, Bits | None]] = []
 
     def starts(self) -> list[Design]:
-        """Return the designs to try first, which between them fit if any does."""
         designs: list[Design] = []
         # Copies bring a penalty with them, so where there is none yet, mediators come first.
         ways = [True, False] if self.problem.has_constraints else [False, True]
@@ -210,7 +212,9 @@ class Designer:
         return designs
 
     def fitting(self) -> Iterator[Candidate]:
-        return filter(None, map(self.build, self.starts()))
+        starts = self.starts()
+        coarse = [design._replace(is_coarse=True) for design in starts if self.options.is_whole]
+        return filter(None, map(self.build, starts + coarse))
 
     def first_proved(self, preferred: Sequence[Candidate] = ()) -> Proved | None:
         claim = Claim("ground state", self.options.eps)
@@ -224,10 +228,10 @@ class Designer:
 
     def _build(self, design: Design) -> Candidate | None:
         """Return None if the design does not fit."""
-        has_penalty = design.has_copies or self.problem.has_constraints
-        if (base := self.ceilings(design.style, design.is_recentred, has_penalty)) is None:
+        if (scale := self.scale(design.style, design.is_recentred, design.is_coarse)) is None:
             return None
-        (plain, ceilings), crowded = base, set[int]()
+        has_penalty, crowded = design.has_copies or self.problem.has_constraints, set[int]()
+        plain, ceilings = self.ceilings(design.style, design.is_recentred, scale, has_penalty)
         qubo, penalty = plain, self._penalty(plain, ceilings, design)
         room = min(_GROWTH * (terms := len(plain.form(1))), _SPARE + terms)
         for _ in range(_MAX_ROUNDS):
@@ -251,19 +255,19 @@ class Designer:
         numbers = _numbers(self.problem.circuit(style))
         return Scales(numbers + ([] if self.options.penalty is None else [(self.options.penalty, 4)]))
 
-    def _ceilings(self, style: Style, is_recentred: bool, has_penalty: bool) -> tuple[Qubo, Ceilings] | None:
-        if (scale := self._scale(style, is_recentred)) is None:
-            return None
+    def _ceilings(self, style: Style, is_recentred: bool, scale: float, has_penalty: bool) -> tuple[Qubo, Ceilings]:
         problem, circuit = self.problem, self.problem.circuit(style)
         # A state only serves to bound the penalty, and finding a good one takes time.
         state = problem.state if has_penalty else np.zeros(circuit.source, dtype=np.uint8)
         qubo = Qubo.of(circuit, scale, state, problem.shift(style) if is_recentred else [], self.limits)
         return qubo, Ceilings(qubo, is_thorough=True)
 
-    def _scale(self, style: Style, is_recentred: bool) -> float | None:
+    def _scale(self, style: Style, is_recentred: bool, is_coarse: bool) -> float | None:
         """Take the exact scale if no coupling is too large there, or else the best that keeps within eps."""
         scales, options = self.scales(style), self.options
         allowed = 0.99 * options.eps - 2 * float_above(self.problem.circuit(style).system.rounding)
+        if is_coarse:
+            return scales.coarsest(allowed)
         if scales.exact and not options.is_whole:
             # Whole numbers have a power of two for a scale, so that g can be f itself.
             return float(_REFINEMENT * (scales.exact.numerator if scales.largest < _MAX_KEPT else scales.exact))

@@ -83,6 +83,10 @@ class _Search:
             designs = [plain, *self._usual(plain)]
             for design in designs:
                 self._try(design)
+            if self._designer.options.is_whole and not all(map(self._designer.build, designs)):
+                designs += [design._replace(is_coarse=True) for design in designs]
+                for design in designs:
+                    self._try(design)
             starts += [each for each in [max(designs, key=self._merit)] if each in self._scores]
         runners_up = sorted(starts, key=self._merit)[-3:-1]
         best, tried = max(starts, key=self._merit, default=None), 0
