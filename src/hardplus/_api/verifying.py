@@ -198,8 +198,8 @@ class Question:
         states = np.random.default_rng(0).integers(2, size=(_PROBES, model.visible), dtype=np.uint8)
         with np.errstate(all="ignore"):
             errors = model.log_weight(states) - target.evaluate(states)
-            errors = errors[np.isfinite(errors)]
-        if len(errors) >= _PROBES // 8 and np.ptp(errors) <= 2 * self.statement.claim.size < abs(errors[0]):
+        allowed, errors = states[np.isfinite(errors)], errors[np.isfinite(errors)]
+        if (allowed != allowed[:1]).any() and np.ptp(errors) <= 2 * self.statement.claim.size < abs(errors[0]):
             constant = f"g - f is about {errors[0]:.6g} on all the allowed states among {_PROBES} random ones"
             return (f"{constant}, and a constant changes no probability: 'hardplus compare' compares distributions",)
         if self.target._holds_sample and as_rbm(model).certificate is None:

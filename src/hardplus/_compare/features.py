@@ -88,17 +88,18 @@ class Pool:
         # Of a large model's couplings, those between the bits that vary most and the strongest units.
         coupled = np.sort(np.argsort(-strengths[units], kind="stable")[: max(128, _MOST_COUPLINGS // visible)])
         bits = np.sort(self._by_variance[: _MOST_COUPLINGS // max(len(coupled), 1)])
-        energies, likeliest, activities, products = [], [], [], []
+        levels, likeliest, activities, products = [], [], [], []
         for block in self._blocks():
             flat = block.reshape(-1, visible).astype(np.float64)
             inputs = flat @ model.weights + model.hidden_bias
             chances = expit(inputs)
-            energies.append(-(flat @ model.visible_bias + (inputs * chances).sum(axis=1)).reshape(sets, -1))
+            energies = -(flat @ model.visible_bias + (inputs * chances).sum(axis=1))
+            levels.append(np.column_stack([model.log_weight(flat), energies]).reshape(sets, -1, 2))
             chances = chances[:, units].reshape(*block.shape[:2], len(units)).astype(np.float32)
             likeliest.append(chances > 0.5)
             activities.append(chances.sum(axis=1))
             products.append(self._centred(block, bits).mT @ chances[:, :, coupled])
-        yield from self._temperature(np.hstack(energies))
+        yield from self._temperature(np.hstack(levels))
 
         activity = np.stack(activities, axis=1)
         yield Check("hidden unit", activity, lambda at: f"hidden unit {units[at] + 1}", "mean activity")
@@ -115,10 +116,9 @@ class Pool:
 
         yield Check("coupling", covariances, coupling, "covariance")
 
-    def _temperature(self, energies: Floats) -> Iterator[Check]:
-        """A sampler may be too hot for the visible layer alone, or as a chip is, for both layers."""
-        logs = self._model.log_weight(self._states.reshape(-1, self._model.visible)).reshape(energies.shape)
-        both = np.stack([logs, energies], axis=2)
+    def _temperature(self, both: Floats) -> Iterator[Check]:
+        """Take each row's log-weight and mean energy: the visible layer alone may be too hot or, as on a chip, both."""
+        logs = both[:, :, 0]
         means = both.mean(axis=(0, 1))
         # The floor keeps rounding from passing for a difference between states of equal weight.
         scales = 2 * both.std(axis=(0, 1)) + 1e-9 * (1 + np.abs(means))

@@ -32,7 +32,7 @@ class Reads(NamedTuple):
     # How often each row was read, unless each was once.
     counts: Ints | None = None
     warnings: tuple[str, ...] = ()
-    # False if the rows are known to have been sorted after they were read.
+    # False if the rows were counted or sorted, and so may not stand as they were read.
     in_order: bool = True
 
     def repeated(self) -> Bits:
@@ -155,9 +155,8 @@ def _of_sample_set(samples: Any, columns: Columns) -> Reads:
             raise InputError(f"the samples are of {theirs}, and not of {ours}")
         states = columns.first_of(as_rows(rows[:, np.argsort(labels)]))
     rises = np.diff(samples.record.energy)
-    return _with_counts(states, samples.record.num_occurrences)._replace(
-        in_order=rises.min(initial=0) < 0 or not rises.any()
-    )
+    is_sorted = bool(rises.any() and rises.min() >= 0)
+    return _with_counts(states, samples.record.num_occurrences)._replace(in_order=not is_sorted)
 
 
 def _saved_sample_set(source: Source) -> Any:
@@ -251,4 +250,6 @@ def _with_counts(states: Bits, occurrences: ArrayLike) -> Reads:
         raise InputError(f"num_occurrences must be whole numbers from 0 to {_MOST_OCCURRENCES:,}")
     if not counts.any():
         raise InputError("every row has a count of 0")
-    return Reads(states) if np.all(counts == 1) else Reads(states[counts > 0], counts[counts > 0].astype(np.int64))
+    if np.all(counts == 1):
+        return Reads(states, in_order=not counts.ndim)
+    return Reads(states[counts > 0], counts[counts > 0].astype(np.int64))
