@@ -82,7 +82,7 @@ def annealing_table() -> None:
 
 
 def compared(theirs: float, ours: float) -> list[str]:
-    over = "over " * (theirs == np.inf)
+    over = "over " if theirs == np.inf else ""
     theirs = SECONDS if over else theirs
     return [
         f"{over}{1000 * theirs:,.{1 if theirs < 0.1 else 0}f}",

@@ -23,7 +23,9 @@ from hardplus._support.budget import Budget
 
 _NOISE = np.random.default_rng(0).permutation(-np.log((np.arange(NOISE_SIZE + LANES) + 0.5) / (NOISE_SIZE + LANES)))
 # Temperatures are a share of what moves lose at local maxima, from a high quantile of those losses to a low one.
-_STAGES, _SHARE_OF_LOSS = 32, 0.22
+# The share of flips falls too, or a model whose losses take only a few values would never cool.
+_STAGES = 32
+_FLIP_SHARES, _KICK_SHARES = np.geomspace(0.22, 0.14, _STAGES), np.full(_STAGES, 0.22)
 _FLIP_QUANTILES, _KICK_QUANTILES = np.linspace(0.9, 0.02, _STAGES), np.linspace(0.6, 0.02, _STAGES)
 _QUENCH = np.zeros(6)
 # A softplus model's g is off by about this much, so a smaller loss says nothing.
@@ -91,8 +93,8 @@ class Annealer:
             else:
                 gains = self._cooled(rng, _QUENCH[:0], 1).gains
             losses = -gains[-gains > max(self._weights.rounding, _SOFT_NOISE * self._weights.is_soft)]
-            quantiles = _KICK_QUANTILES if of_kicks else _FLIP_QUANTILES
-            self._schedules[of_kicks] = _SHARE_OF_LOSS * np.quantile(losses if len(losses) else 1.0, quantiles)
+            shares, quantiles = (_KICK_SHARES, _KICK_QUANTILES) if of_kicks else (_FLIP_SHARES, _FLIP_QUANTILES)
+            self._schedules[of_kicks] = shares * np.quantile(losses if len(losses) else 1.0, quantiles)
         return self._schedules[of_kicks]
 
     def _cooled(self, rng: np.random.Generator, temperatures: Floats, repeats: int) -> Chains:
