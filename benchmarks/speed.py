@@ -52,6 +52,14 @@ def lattice(side: int) -> hardplus.RBM:
     return hardplus.RBM(weights, np.zeros(side**2), np.zeros(weights.shape[1]))
 
 
+def side_by_side(block: hardplus.RBM, count: int) -> hardplus.RBM:
+    """Copies that share nothing, with weights that grow to twice the size."""
+    weights = linalg.block_diag(*(block.weights * (1 + number / count) for number in range(count)))
+    return hardplus.RBM(
+        sparse.csc_array(weights), np.tile(block.visible_bias, count), np.tile(block.hidden_bias, count)
+    )
+
+
 def peer(name: str, model: hardplus.RBM) -> tuple[float, float] | None:
     """Return another library's log Z and its terms a second, or None if it is not installed."""
     with tempfile.TemporaryDirectory() as folder:
@@ -98,7 +106,7 @@ def log_z_table(limit: float) -> Table:
         "random, weights near 0.05": random_rbm(784, 24, 0.05),
         "random, weights near 0.5": random_rbm(784, 24, 0.5),
         "random, weights near 10": random_rbm(784, 22, 10),
-        "random, weights near 3,000": random_rbm(784, 20, 3000),
+        "random, weights near 3,000": random_rbm(784, 22, 3000),
         "compiled 3-SAT": constructed(random_formula(24, 102)),
         "compiled multiplier:6": constructed("multiplier:6"),
     }
@@ -144,12 +152,11 @@ def rbms_line() -> str:
 
 
 def routes_table() -> Table:
-    block = random_rbm(100, 18, 0.5)
-    blocks = linalg.block_diag(*(block.weights * (1 + number / 20) for number in range(20)))
     models = {
         "compiled parity:1000": constructed("parity:1000"),
         "compiled exactly:60:200": constructed("exactly:60:200"),
-        "20 dense blocks": hardplus.RBM(blocks, np.tile(block.visible_bias, 20), np.tile(block.hidden_bias, 20)),
+        "20 dense blocks": side_by_side(random_rbm(100, 18, 0.5), 20),
+        "200 small blocks": side_by_side(random_rbm(30, 8, 0.5), 200),
         "20 x 20 lattice": lattice(20),
     }
     if "HARDPLUS_CORPUS" in os.environ:

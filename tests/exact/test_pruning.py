@@ -147,6 +147,9 @@ def test_only_a_model_with_something_to_drop_is_pruned(monkeypatch):
             hardplus.log_z(dense(200, 28, scale), tolerance=1e-6, time_limit=1e-3, **options)
         return str(refusal.value)
 
+    with pytest.raises(hardplus.LimitError, match="faster with --tolerance"):
+        hardplus.log_z(dense(200, 28, 0.5), time_limit=1e-3)
+    assert "--tolerance" not in route(0.5)
     assert "pruned" in route(0.5)
     assert "pruned" not in route(0.01)
     assert "pruned" not in route(3000)

@@ -162,12 +162,21 @@ class Work(ABC):
 class Plan(Work):
     conditioned: Conditioned
     replan: Callable[[Begun], "Plan"]
+    has_tolerance: bool = False
 
     @property
     def identity(self) -> tuple[Iterable[ArrayLike], Iterable[ArrayLike]]:
         model, weights = self.conditioned.whole, sparse.csc_array(self.conditioned.whole.weights)
         numbers = weights.indptr, weights.indices, weights.data, model.visible_bias, model.hidden_bias, [model.offset]
         return numbers, (self.conditioned.free, self.conditioned.template)
+
+    @property
+    def alternative(self) -> str:
+        route, is_compiled = self._costliest, self.conditioned.whole.target is not None
+        may_prune = route.method == "enumerate" and route.start and self.query != "mode" and not route.on_gpu
+        if is_compiled or self.has_tolerance or not may_prune:
+            return super().alternative
+        return f"A trained model is often many times faster with --tolerance 1e-6. {super().alternative}"
 
     def as_begun(self, begun: Begun) -> "Plan":
         return self.replan(begun) if len(begun) == len(self.components) else self
@@ -189,7 +198,8 @@ def plan(
     """
     needs = Requirements(query, device, time_limit, seconds_to_beat, tolerance=tolerance)
     again = partial(plan, conditioned, query, method, device, time_limit, tolerance=tolerance)
-    return Plan(query, _components(Submodel.of(conditioned), needs, method, begun), conditioned, again)
+    components = _components(Submodel.of(conditioned), needs, method, begun)
+    return Plan(query, components, conditioned, again, has_tolerance=tolerance is not None)
 
 
 def _components(whole: Submodel, needs: Requirements, method: str = "auto", begun: Begun = ()) -> list[Component]:
