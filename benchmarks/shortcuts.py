@@ -1,7 +1,7 @@
 """Times the sums that skip states, each beside a sum that does not. ./run benchmark shortcuts [--whole]
 
-It needs HARDPLUS_CORPUS. A long job is timed on its first tasks, which are like the rest; --whole runs them all for up
-to 32 units.
+It needs HARDPLUS_CORPUS. A long job is timed on its first tasks, which are like the rest. With --whole, those of up to
+32 units run to their end.
 """
 
 import math
@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import best_times, random_rbm
+from common import best_times, random_rbm, seconds
 from speed import lattice
 from threadpoolctl import threadpool_limits
 
@@ -39,11 +39,11 @@ def projected_seconds(job: Callable[..., object], sample: float = SAMPLE_SECONDS
     return first - start + (last - first) * (1 - first_share) / (last_share - first_share)
 
 
-def duration(seconds: float) -> str:
-    unit, size = next(
-        pair for pair in (("days", 86400), ("h", 3600), ("min", 60), ("s", 1e-9)) if seconds > 3 * pair[1]
-    )
-    return f"{seconds / max(size, 1):.3g} {unit}"
+def duration(length: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if length > 3 * size:
+            return f"{length / size:.3g} {unit}"
+    return f"{length:.3g} s"
 
 
 def tolerance_table(folder: Path, whole: bool) -> None:
@@ -93,11 +93,14 @@ def transfer_log_z(model: hardplus.RBM, side: int) -> float:
     return log_scale + math.log(table.sum())
 
 
-def lattice_line(side: int = 20) -> str:
+def lattice_line(side: int) -> str:
     model, values = lattice(side), {}
-    jobs = {threads: partial(hardplus.log_z, model, threads=threads) for threads in (1, 2)}
-    jobs = {key: lambda job=job: job().value for key, job in jobs.items()} | {0: partial(transfer_log_z, model, side)}
-    one, two, baseline = best_times(*(lambda key=key: values.update({key: jobs[key]()}) for key in jobs), rounds=3)
+
+    def ours(threads: int) -> None:
+        values[threads] = hardplus.log_z(model, threads=threads).value
+
+    one, two = best_times(partial(ours, 1), partial(ours, 2))
+    baseline = seconds(lambda: values.update({0: transfer_log_z(model, side)}))
     return (
         f"A {side} x {side} lattice: {one:.2f} s on one core, {baseline / one:.1f} times as fast as NumPy, from which "
         f"it differs by {abs(values[1] - values[0]):.1g}. Two cores are {one / two:.2f} times as fast as one. "
@@ -109,4 +112,4 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         tolerance_table(Path(os.environ["HARDPLUS_CORPUS"], "rbm"), "--whole" in sys.argv)
         print(equal_units_line())
-        print(lattice_line())
+        print(lattice_line(20), lattice_line(22), sep="\n")

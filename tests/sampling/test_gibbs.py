@@ -9,7 +9,9 @@ from chains import chi_square, philox, plain_gibbs, probabilities, random_model
 from scipy import sparse, special
 
 import hardplus
+from hardplus._sampling.block import BlockPath
 from hardplus._sampling.chains import stream_key
+from hardplus._sampling.paths import BLOCK_CHAINS, Streams
 
 
 def random_states(chains, visible):
@@ -153,3 +155,12 @@ def test_a_model_is_not_kept_alive():
 def test_bad_arguments_are_named(options, cause):
     with pytest.raises(hardplus.InputError, match=cause):
         hardplus.gibbs(**{"model": random_model(6, 3), "states": np.zeros((2, 6))} | options)
+
+
+def test_chains_that_move_in_blocks_keep_their_own_betas_and_potentials():
+    model, chains = random_model(330, 200, 0.1), BLOCK_CHAINS + 3
+    path, states = BlockPath(model, np.zeros(530), annealed=True), random_states(chains, 530)
+    betas, last = np.random.default_rng(0).random((3, chains)), states[-2:-1].copy()
+    potentials = path.advance(states, betas, 4, Streams(7))
+    assert np.array_equal(potentials[:, -2:-1], path.advance(last, betas[:, -2:-1], 4, Streams(7, chains - 2)))
+    assert potentials[0] == pytest.approx(path.exact_potential(states, potentials[0]), abs=0.01)

@@ -5,7 +5,10 @@ part of -inf, and a finite fine part.
 """
 
 import math
+import weakref
+from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,6 +28,8 @@ LOWEST = -np.finfo(np.float64).max
 _SMALL_SUM = 1 << 10
 # A thread is not woken for fewer entries.
 _LEAST_SHARE = 1 << 14
+# The memory of a few tables of these sizes is kept for later ones.
+_RECYCLED_ENTRIES, _SPARE_TABLES = range(1 << 14, 1 << 23), 4
 _NO_CHOICES = np.zeros((0, 0))
 
 
@@ -108,6 +113,7 @@ class KernelContractor(NumpyContractor):
 
         super().__init__(sizes, grid)
         self._contract_pair = contract_pair
+        self._spares = deque[memoryview](maxlen=_SPARE_TABLES)
 
     def contract(self, tables: list[Table], scope: Scope, how: Contraction, crew: Crew) -> tuple[Floats, Floats]:
         *smaller, largest = sorted(tables, key=_entries) or [Table((), np.zeros(2))]
@@ -131,13 +137,29 @@ class KernelContractor(NumpyContractor):
         shape = self._shape(scope) if first is not None else [1, *self._shape(scope)]
         layout = np.array([shape, [node in one.scope for node in axes], [node in other.scope for node in axes]])
         entries = math.prod(shape[1:])
-        result = np.empty((2, entries))
+        result = self._new_table(entries)
         choices = np.empty((shape[0], entries)) if how.keeps_choices else _NO_CHOICES
         left, right = (np.ascontiguousarray(table.values).reshape(2, -1) for table in (one, other))
 
         arguments = left, right, layout, how.is_summed, self._grid, result, choices, np.zeros(2, dtype=np.int64)
         crew.share(partial(self._contract_pair, *arguments), entries * shape[0] // _LEAST_SHARE)
         return result.reshape(2, *shape[1:]), choices
+
+    def _new_table(self, entries: int) -> Floats:
+        """Threads free tables in an order that makes malloc return them to the system, whose fresh pages are slow."""
+        if entries not in _RECYCLED_ENTRIES:
+            return np.empty((2, entries))
+        room = np.empty(2 * entries).data
+        with suppress(IndexError):
+            for _ in range(len(self._spares)):
+                if len(spare := self._spares.popleft()) == len(room):
+                    room = spare
+                    break
+                self._spares.append(spare)
+        # Every view of this array keeps it alive.
+        whole = np.frombuffer(room)
+        weakref.finalize(whole, self._spares.append, room)
+        return whole.reshape(2, entries)
 
 
 def _entries(table: Table) -> int:

@@ -58,7 +58,8 @@ def enumeration_route(model: Submodel, needs: Requirements) -> Route:
 
 def equal_units_route(model: Submodel, needs: Requirements) -> Route | None:
     """For a layer with equal units, as in a squared wave function: r copies have r + 1 states, not 2^r."""
-    if needs.query == "mode" or len(np.unique(model.visible_bias[0])) > min(MAX_BITS, model.visible - 1):
+    marks = model.visible_bias[0], np.bincount(model.weights.indices, model.weights.data, model.visible)
+    if needs.query == "mode" or max(len(np.unique(mark)) for mark in marks) > min(MAX_BITS, model.visible - 1):
         return None
     groups = equal_units(model)
     radices, repeats = np.unique([len(group) + 1 for group in groups], return_counts=True)
