@@ -18,6 +18,7 @@ from hardplus._train.moments import Distribution, summed_out, with_ones
 _FIRST_PRECISION, _LEAST_PRECISION = 0.25, 0.01
 # Weights that are still growing would make the prior seem narrower than it is, and it would then hold them down.
 _MOST_TIGHTENING = 2.0
+_CAUTION = 1.0
 _STAND_IN_ROWS, _STAND_IN_CELLS = 2048, 1 << 22
 
 
@@ -81,7 +82,7 @@ class Problem:
         chances = summed_out(parameters, with_ones(rows.states))[1][:-1]
         spreads = np.square(chances - (chances @ rows.shares)[:, None]) * rows.shares
         information = spreads @ np.square(rows.states - self.data.rates)
-        precision = float((information / (information + decay)).sum()) / squares
+        precision = _CAUTION * float((information / (information + decay)).sum()) / squares
         return min(max(precision, _LEAST_PRECISION) / size, _MOST_TIGHTENING * decay)
 
 

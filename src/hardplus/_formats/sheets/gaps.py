@@ -23,8 +23,10 @@ def with_gaps_marked(source: Source, width: int) -> tuple[Source, tuple[str, ...
     separator = next((mark for mark in ";\t|," if mark in re.sub(r'"[^"]*"', "", first_line)), None)
     if separator is None or not _has_empty_cell(source.text, separator):
         return source, ()
-    lines, start = source.text.split("\n"), max((row.line for row in headings), default=0)
-    header = lines[start - 1] if start else ""
+    # Blank rows under a mere title are not yet the table's.
+    start = headings[-1].line if headings and len(headings[-1].cells) > 1 else 0
+    lines = source.text.split("\n")
+    header, start = lines[start - 1] if start else "", start or top[0].line - 1
     labels, size = _cells(header, separator), len(_cells(first_line, separator))
     labels = labels if len(labels) == size else [""] * size
 
