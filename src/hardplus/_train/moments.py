@@ -142,7 +142,7 @@ def summed_out(parameters: Floats, inputs: Floats) -> tuple[Floats, Floats]:
 def model_moments(parameters: Floats, executor: Executor) -> tuple[float, Floats]:
     """Return log Z and its gradient, by summing every state of the smaller layer."""
     smaller, larger = sorted(parameters.shape)
-    if larger << smaller - 1 > _SMALL_SUM:
+    if (larger - 1) << (smaller - 1) > _SMALL_SUM:
         log_z, visible, hidden, pairs = exact_moments(*_split(parameters), executor)
         return log_z, np.block([[pairs, visible[:, None]], [hidden, 1.0]])
     if len(parameters) > smaller:
@@ -159,7 +159,7 @@ def model_work(visible: int, hidden: int) -> float:
     """Estimate the seconds of one core that `model_moments` takes."""
     smaller, larger = sorted((visible, hidden))
     states = 2.0 ** min(smaller, 99)
-    if (larger + 1) * states <= _SMALL_SUM:
+    if larger * states <= _SMALL_SUM:
         return NANOSECOND * (100_000 + 15 * (larger + 1) * states)
     return NANOSECOND * (2_000_000 + 0.3 * (larger + 32) * states)
 

@@ -18,7 +18,8 @@ from hardplus._train.moments import Distribution, summed_out, with_ones
 _FIRST_PRECISION, _LEAST_PRECISION = 0.25, 0.01
 # Weights that are still growing would make the prior seem narrower than it is, and it would then hold them down.
 _MOST_TIGHTENING = 2.0
-_CAUTION = 1.0
+# Where rows far outnumber weights, a prior up to this much tighter than the evidence asks scores better on new rows.
+_MOST_CAUTION = 3.0
 _STAND_IN_ROWS, _STAND_IN_CELLS = 2048, 1 << 22
 
 
@@ -82,7 +83,8 @@ class Problem:
         chances = summed_out(parameters, with_ones(rows.states))[1][:-1]
         spreads = np.square(chances - (chances @ rows.shares)[:, None]) * rows.shares
         information = spreads @ np.square(rows.states - self.data.rates)
-        precision = _CAUTION * float((information / (information + decay)).sum()) / squares
+        caution = min(max(1.0, size / information.size) ** 0.25, _MOST_CAUTION)
+        precision = caution * float((information / (information + decay)).sum()) / squares
         return min(max(precision, _LEAST_PRECISION) / size, _MOST_TIGHTENING * decay)
 
 

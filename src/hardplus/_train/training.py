@@ -32,9 +32,11 @@ _WARM_EXACT_STEPS, _WARM_SHARE, _FEWEST_WARM_STEPS = 60, 0.25, 200
 _PCD_STEPS, _MOST_PCD_STEPS = 3000, 100_000
 # PCD stops for so many checks. These are the shares of the budget for them, and for the last score.
 _CHECKS, _CHECKS_SHARE, _SCORE_SHARE = 8, 0.1, 0.15
-_WORSE_CHECKS = 2
-# Of the first weights: for PCD, and for the units that are added to a given model.
-_PCD_DEVIATION, _ADDED_DEVIATION = 0.01, 0.05
+_WORSE_CHECKS = 3
+# To lose less than this share of what has been gained is only noise.
+_SETBACK = 0.05
+# The deviation of the first weights: for PCD, times the root of the number of units; and for units added to a model.
+_PCD_SPREAD, _ADDED_DEVIATION = 0.5, 0.05
 
 
 class Trained(NamedTuple):
@@ -107,24 +109,28 @@ def train_exactly(
 
 
 def train_by_pcd(problem: Problem, budget: Budget, start: Floats | None = None) -> Trained:
-    """Each check replaces the best model, unless it is surely worse. So does the check of `start`."""
+    """The first check is of the start. Each later one replaces the best model, or if it is surely worse goes back."""
     steps = _MOST_PCD_STEPS if budget.is_timed else _PCD_STEPS
     if not budget.is_timed:
         budget.expect(min(_USUAL_WORK, 2 * steps * _pcd_work(problem)))
     whole, scorer = budget.left, Scorer(problem, is_timed=budget.is_timed)
     part = budget.part(1 - _SCORE_SHARE)
     run, pace = _persistent(problem, start), _Pace(problem, part, steps)
-    best, bar, worse, stopped = (run.average, run.decay), -math.inf, 0, "limit"
+    # The likelihood began at `first`, and has surely reached `bar`.
+    best, first, bar, worse, stopped = (run.average, run.decay), math.inf, -math.inf, 0, "limit"
     try:
         while pace.share_left > 0 or not run.steps:
-            if start is None or bar > -math.inf:
+            if bar > -math.inf:
                 pace.advance(run, (math.ceil(_CHECKS * pace.share_left - 0.5) - 1) / _CHECKS)
             low, likelihood, high = scorer.check(run.average, whole * _CHECKS_SHARE / _CHECKS, part)
+            first = likelihood if bar == -math.inf else first
             bar, worse = max(bar, low), worse + 1 if high < bar else 0
             if not worse:
                 best = run.average, run.decay
-            if not worse and problem.report is not None:
-                problem.report(likelihood)
+                if problem.report is not None:
+                    problem.report(likelihood)
+            elif problem.validation is not None or bar - high > _SETBACK * (bar - first):
+                run.retreat(best[0])
             if worse == _WORSE_CHECKS and problem.validation is not None:
                 stopped = "validation"
                 break
@@ -165,4 +171,5 @@ def _persistent(problem: Problem, start: Floats | None = None) -> Persistent:
     # Imported late, since it starts numba.
     from hardplus._train.pcd import Persistent
 
-    return Persistent(problem, problem.start(_PCD_DEVIATION, start))
+    deviation = _PCD_SPREAD / math.sqrt(problem.data.visible + problem.hidden)
+    return Persistent(problem, problem.start(deviation, start))
