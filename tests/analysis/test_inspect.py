@@ -7,7 +7,8 @@ import mpmath
 import numpy as np
 import oracle
 import pytest
-from scipy import sparse
+from chains import probabilities
+from scipy import sparse, stats
 
 import hardplus
 from hardplus import RBM, Target
@@ -117,3 +118,17 @@ def test_what_cannot_be_given_is_refused(cli, model, options, code, cause):
     run = cli("inspect", "m", *options)
     assert run.code == code
     assert cause in run.err
+
+
+def test_the_entropy_is_exact_or_has_an_honest_error(cli, monkeypatch):
+    model = random_model(7, 3, 1)
+    hardplus.save(model, "m")
+    wanted = stats.entropy(probabilities(model))
+    found = cli("inspect", "m", "--entropy", "--json").json
+    assert (found["entropy"], found["entropy_standard_error"]) == (pytest.approx(wanted, abs=1e-10), 0)
+    monkeypatch.setattr("hardplus._compare.entropy._TABLE_SECONDS", 0)
+    result = hardplus.inspect(model, entropy=True)
+    assert abs(result.entropy - wanted) < 4 * result.entropy_standard_error < 0.02
+    assert "standard error" in cli("inspect", "m", "--entropy").out
+    with pytest.raises(hardplus.LimitError, match="the entropy needs"):
+        hardplus.inspect(random_model(60, 60, 1), entropy=True)

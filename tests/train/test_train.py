@@ -23,7 +23,7 @@ FLIP = 0.1
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
-    monkeypatch.setattr(training, "_PCD_STEPS", 500)
+    monkeypatch.setattr(training, "_PCD_STEPS", 300)
     monkeypatch.setattr(training, "_RESTART_WORK", 0.0)
 
 
@@ -119,6 +119,13 @@ def test_a_seed_gives_the_same_model_on_any_threads(method, monkeypatch):
         for seed, threads in [(5, 1), (5, 3), (6, 1)]
     )
     assert first == second != other
+
+
+def test_pcd_recovers_from_steps_that_are_far_too_long(monkeypatch):
+    monkeypatch.setattr("hardplus._train.pcd._MOST_RATE", 100)
+    monkeypatch.setattr("hardplus._train.pcd._RATE_BY_VARIANCE", 1e9)
+    rows = clusters(1000)
+    assert hardplus.train(rows, 4, method="pcd").mean_log_likelihood > true_score(rows) - 1
 
 
 def test_validation_keeps_the_best_model_and_stops_early():

@@ -16,6 +16,8 @@ from hardplus._model import RBM
 from hardplus._support.arguments import whole_number
 from hardplus._support.display import Displayed
 
+_ENTROPY_SECONDS = 600.0
+
 
 @dataclass(frozen=True)
 class Inspection(Footprint, Displayed):
@@ -31,6 +33,7 @@ class Inspection(Footprint, Displayed):
         couplings: if asked for, the coefficients of g as a polynomial in the bits, as `Target.from_polynomial` takes
             them: `{(): 0.5, (1, 2): 2.0}` is 0.5 + 2 x1 x2. Those that are exactly zero are left out.
         relaxation_time: if asked for, 1 / the spectral gap of one block-Gibbs sweep; infinite if over 1e250.
+        entropy, entropy_standard_error: if asked for, that of the visible units in nats. The error is 0 if it is exact.
         warnings: what was assumed in reading the model.
     """
 
@@ -49,9 +52,13 @@ class Inspection(Footprint, Displayed):
     sources: int = 0
     warnings: tuple[str, ...] = ()
     gap: float | None = None
+    entropy: float | None = None
+    entropy_standard_error: float | None = None
 
 
-def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool = False) -> Inspection:
+def inspect(
+    model: RBM | PathLike, *, couplings: int | None = None, mixing: bool = False, entropy: bool = False
+) -> Inspection:
     """Describe an `RBM` or a model file.
 
     >>> import hardplus
@@ -63,6 +70,7 @@ def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool
         model: the model.
         couplings: the highest order of the interactions among visible units to compute.
         mixing: whether to compute the relaxation time of block Gibbs, which takes a small softplus model.
+        entropy: whether to sum the entropy over every state, or beyond about 26 units estimate it from exact samples.
 
     Raises:
         LimitError: the model is too large for what was asked.
@@ -71,6 +79,7 @@ def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool
     reading = as_reading(model)
     loaded = reading.model
     target, claim, sources, _ = loaded._carried
+    nats, error = _entropy(loaded) if entropy else (None, None)
     return Inspection(
         visible=loaded.visible,
         hidden=loaded.hidden,
@@ -84,11 +93,22 @@ def inspect(model: RBM | PathLike, *, couplings: int | None = None, mixing: bool
         claim=None if claim is None else str(claim),
         sources=len(sources),
         warnings=reading.warnings,
+        entropy=nats,
+        entropy_standard_error=error,
         gap=_proven_gap(loaded),
         **vars(footprint_of(loaded)),
         relaxation_time=relaxation_time(loaded) if mixing else None,
         couplings=None if order is None else couplings_of(loaded, order),
     )
+
+
+def _entropy(model: RBM) -> tuple[float, float]:
+    # Most inspections need not wait for these imports.
+    from hardplus._compare.distributions import OfModel
+    from hardplus._compare.entropy import entropy_of
+    from hardplus._exact.queries import Job
+
+    return entropy_of(OfModel(Job(time_limit=_ENTROPY_SECONDS), model))
 
 
 def _proven_gap(model: RBM) -> float | None:

@@ -17,8 +17,9 @@ _SHOWN_COUPLINGS = 40
 @click.argument("model")
 @click.option("--couplings", type=int, metavar="ORDER", help="List the interactions of up to ORDER visible units.")
 @click.option("--mixing", is_flag=True, help="Give the exact relaxation time of block Gibbs, for a small model.")
+@click.option("--entropy", is_flag=True, help="Give the entropy of the visible units, exactly or from exact samples.")
 @json_option
-def inspect_command(model: str, couplings: int | None, mixing: bool, as_json: bool) -> None:
+def inspect_command(model: str, couplings: int | None, mixing: bool, entropy: bool, as_json: bool) -> None:
     """Show the size and shape of MODEL, and on request what it encodes and how it mixes.
 
     Couplings are the coefficients of the log-weight as a polynomial in bits that are 0 or 1.
@@ -28,7 +29,7 @@ def inspect_command(model: str, couplings: int | None, mixing: bool, as_json: bo
       hardplus inspect adder.safetensors --couplings 2 --mixing
     """
     with progress_bar("Inspecting"):
-        result = hardplus.inspect(model, couplings=couplings, mixing=mixing)
+        result = hardplus.inspect(model, couplings=couplings, mixing=mixing, entropy=entropy)
     fields = {key: value for key, value in vars(result).items() if key not in ("couplings", "relaxation_time")}
     summary = {
         **model_rows(result),
@@ -41,6 +42,10 @@ def inspect_command(model: str, couplings: int | None, mixing: bool, as_json: bo
         "certificate": "present; 'hardplus verify' checks it" if result.has_certificate else "none",
         **mixing_rows(result.relaxation_time),
     }
+    if error := result.entropy_standard_error:
+        summary["entropy"] = f"{result.entropy:.6g} nats, with a standard error of {error:.2g}"
+    elif entropy:
+        summary["entropy"] = f"{result.entropy:.12g} nats"
     if result.couplings is not None and as_json:
         fields["couplings"] = [
             {"variables": variables, "names": [result.names[number - 1] for number in variables], "value": value}

@@ -84,7 +84,9 @@ class Persistent:
     def _cut(self, size: float) -> float:
         """Return the share to take of a step whose squared length is `size`."""
         allowed = min(size, _LONGEST_STEP * self._usual_size + _TINY)
-        self._usual_size = allowed if self.steps <= _RAMP_STEPS else self._usual_size + 0.03 * (allowed - self._usual_size)
+        self._usual_size = (
+            allowed if self.steps <= _RAMP_STEPS else self._usual_size + 0.03 * (allowed - self._usual_size)
+        )
         return math.sqrt(allowed / size) if allowed < size else 1.0
 
     def _gradient(self) -> _Singles:
