@@ -1,6 +1,6 @@
 """How well `compare` tests samples, beside Pearson's test on the counts of the states.
 
-    python benchmarks/comparing.py [--seeds 400] [--fault-seeds 50] [--large MODEL]
+    python benchmarks/comparing.py [--seeds 200] [--fault-seeds 20] [--large MODEL]
 
 The first table gives it true samples, whose p-values should be uniform. The second gives it faulty ones.
 """
@@ -94,8 +94,8 @@ def share(values: np.ndarray, level: float) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", type=int, default=400)
-    parser.add_argument("--fault-seeds", type=int, default=50)
+    parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--fault-seeds", type=int, default=20)
     parser.add_argument("--large", help="a model file, in place of a random one of 784 x 10")
     arguments = parser.parse_args()
     small, large = (

@@ -181,7 +181,7 @@ def test_amplitudes_are_a_target_of_their_squares(write, text, warns):
 
 def test_numbers_are_amplitudes_only_if_they_are_normalised_or_named(write):
     assert hardplus.load_target(write("x,log_weight\n0,0\n1,0.01\n")).description.startswith("table")
-    with pytest.raises(hardplus.InputError):
+    with pytest.raises(hardplus.InputError, match="not normalised: give --format psi"):
         hardplus.load_target(path := write("0.5\n0\n0.25\n0.25\n"))
     assert np.exp(hardplus.load_target(path, format="psi").log_weight([[0, 0], [0, 1]])) == pytest.approx([0.25, 0])
     for text, cause in [("0.6\n0.8\n0\n", "has 3 rows"), ("0.6\n0.8j\n", "line 2: expected an amplitude")]:

@@ -1,7 +1,7 @@
 """A wave function as a target: one amplitude for each state, whose square is that state's probability."""
 
 import math
-from contextlib import suppress
+import re
 from itertools import islice
 
 import numpy as np
@@ -9,8 +9,8 @@ import numpy as np
 from hardplus._core.errors import InputError
 from hardplus._formats.numerals import decimal_mark, is_number, read_exact
 from hardplus._formats.readers.table import Options
-from hardplus._formats.sheets.cells import NO_BIT, Row, bit_code, is_bit_string, is_value, split_row
-from hardplus._formats.sheets.headings import MAX_TITLES, VALUE_COLUMNS, heading_key
+from hardplus._formats.sheets.cells import NO_BIT, Row, bit_code, is_value, split_row
+from hardplus._formats.sheets.headings import VALUE_COLUMNS, heading_key
 from hardplus._formats.source import Source
 from hardplus._support.wording import counted, quoted
 from hardplus._targets.numbers import Exact, logarithms
@@ -19,20 +19,31 @@ from hardplus._targets.target import Target
 
 # How far from 1 the squares may add up, in a file that is to be recognised without being named.
 _NORM_ERROR = 1e-3
+_LINES_SNIFFED = 200
+_FRACTION = re.compile(r"[+-]?(?:0?[.,][0-9]|[0-9][.,0-9]*e-)", re.IGNORECASE)
 _PHASES = "the amplitudes differ in sign or phase, which was dropped: a fidelity is then at most the one computed"
 
 
 def holds_amplitudes(source: Source) -> bool:
-    """Whether the text is one or two columns of 2^n numbers, not all of them bits, whose squares add up to 1."""
-    with suppress(InputError):
-        top = [_split(*line) for line in islice(source.lines(), MAX_TITLES)]
-        cells = [cell for row in top if len(row.cells) <= 2 for cell in row.cells]
-        has_values = any(heading_key(cell) in VALUE_COLUMNS for cell in cells)
-        has_fractions = any(is_number(cell) and bit_code(cell) == NO_BIT and not is_bit_string(cell) for cell in cells)
-        if has_fractions and not has_values:
-            norm = sum(real * real + imaginary * imaginary for real, imaginary in _amplitudes(source))
-            return 1 - _NORM_ERROR <= norm <= 1 + _NORM_ERROR
-    return False
+    """Whether the text is one or two columns of 2^n numbers, not all of them bits, whose squares add up to 1.
+
+    Raise InputError if it is not, though most of its rows begin with a fraction, as those of no other table do.
+    """
+    # A long line is no amplitude, and need not be split.
+    top = [_split(number, line).cells for number, line in islice(source.lines(), _LINES_SNIFFED) if len(line) < 200]
+    narrow = [cells for cells in top if 0 < len(cells) <= 2]
+    firsts = [cells[0] for cells in narrow if _FRACTION.match(cells[0]) and bit_code(cells[0]) == NO_BIT]
+    if not firsts or any(heading_key(cell) in VALUE_COLUMNS for cells in narrow for cell in cells):
+        return False
+    try:
+        norm = sum(real * real + imaginary * imaginary for real, imaginary in _amplitudes(source))
+        if not 1 - _NORM_ERROR <= norm <= 1 + _NORM_ERROR:
+            raise InputError("these are no bits, and if they are amplitudes they are not normalised: give --format psi")
+    except InputError:
+        if 2 * len(firsts) > len(top):
+            raise
+        return False
+    return True
 
 
 def read_amplitudes(source: Source, _: Options) -> Target:
