@@ -1,6 +1,6 @@
 """How well `compare` tests samples, beside Pearson's test on the counts of the states.
 
-    python benchmarks/comparing.py [--seeds 200] [--fault-seeds 20] [--large MODEL]
+    python benchmarks/comparing.py [--seeds 200] [--fault-seeds 20]
 
 The first table gives it true samples, whose p-values should be uniform. The second gives it faulty ones.
 """
@@ -42,12 +42,11 @@ def noisy_couplings(model: hardplus.RBM, rng: np.random.Generator) -> np.ndarray
 
 
 def missed_mode(model: hardplus.RBM, rng: np.random.Generator) -> np.ndarray:
-    """The rows of one likeliest hidden state never come: of that which holds nearest a twentieth of them."""
+    """The rows of the fourth commonest likeliest hidden state never come."""
     rows = exact(model, rng, 2 * ROWS)
-    _, modes, counts = np.unique(
-        rows @ model.weights + model.hidden_bias > 0, axis=0, return_inverse=True, return_counts=True
-    )
-    return rows[modes.ravel() != np.abs(counts / len(rows) - 0.05).argmin()][:ROWS]
+    patterns = rows @ model.weights + model.hidden_bias > 0
+    _, modes, counts = np.unique(patterns, axis=0, return_inverse=True, return_counts=True)
+    return rows[modes.ravel() != np.argsort(-counts)[3]][:ROWS]
 
 
 def repeated_reads(model: hardplus.RBM, rng: np.random.Generator) -> np.ndarray:
@@ -96,12 +95,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", type=int, default=200)
     parser.add_argument("--fault-seeds", type=int, default=20)
-    parser.add_argument("--large", help="a model file, in place of a random one of 784 x 10")
     arguments = parser.parse_args()
-    small, large = (
-        random_rbm(10, 6, 1.0),
-        hardplus.load(arguments.large) if arguments.large else random_rbm(784, 10, 0.1),
-    )
+    small, large = random_rbm(10, 6, 1.0), random_rbm(784, 10, 0.1)
 
     # A time limit that no exact sampler meets leaves the chains.
     cases = [(random_rbm(2, 1, 1.0), 20, {}), (small, ROWS, {}), (large, ROWS, {}), (small, 200, {"time_limit": 1e-9})]

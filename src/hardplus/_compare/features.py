@@ -4,7 +4,7 @@ The rows are cut into blocks, and a feature is summed over each block. Whatever 
 sample and its replicas alike, or the test would not be exact.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -15,12 +15,12 @@ from scipy.special import expit
 
 from hardplus._core.arrays import Bits, Floats, Ints, Mask
 from hardplus._model import RBM
-from hardplus._support.wording import counted
 
 Singles = NDArray[np.float32]
 
 _BLOCKS = 32
 _MOST_UNITS, _MOST_PAIRED, _MOST_COUPLINGS, _MOST_CELLS, _MOST_LAGS = 4096, 64, 1 << 14, 1024, 128
+_MOST_WATCHED = 16
 _QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 _MOST_BITS_SHOWN = 64
 
@@ -35,6 +35,8 @@ class Check(NamedTuple):
     # What turns a feature's mean over the rows into that measure: it is multiplied by the one, and gets the other.
     scale: Floats | float = 1.0
     shift: Floats | float = 0.0
+    # Whether each feature counts the rows of some kind.
+    is_count: bool = False
 
 
 class Pool:
@@ -55,7 +57,8 @@ class Pool:
             yield from self._by_weights()
         yield self._pairs()
         yield from self._by_state()
-        yield from self._in_order()
+        bits = self._by_variance[:_MOST_PAIRED]
+        yield from self._in_order([block[:, :, bits] for block in self._blocks()], "correlation of the bits")
 
     def _blocks(self) -> Iterator[Bits]:
         return (self._states[:, start:stop] for start, stop in pairwise(self._edges))
@@ -70,7 +73,7 @@ class Pool:
 
     def _bits(self) -> Check:
         sums = np.stack([block.sum(axis=1, dtype=np.float32) for block in self._blocks()], axis=1)
-        return Check("bit", sums, self._model.names.__getitem__, "share of ones")
+        return Check("bit", sums, self._model.names.__getitem__, "share of ones", is_count=True)
 
     def _pairs(self) -> Check:
         bits, names = np.sort(self._by_variance[:_MOST_PAIRED]), self._model.names
@@ -88,7 +91,8 @@ class Pool:
         # Of a large model's couplings, those between the bits that vary most and the strongest units.
         coupled = np.sort(np.argsort(-strengths[units], kind="stable")[: max(128, _MOST_COUPLINGS // visible)])
         bits = np.sort(self._by_variance[: _MOST_COUPLINGS // max(len(coupled), 1)])
-        levels, likeliest, activities, products = [], [], [], []
+        strongest = np.argsort(-strengths[units], kind="stable")[:_MOST_WATCHED]
+        levels, likeliest, watched, activities, products = [], [], [], [], []
         for block in self._blocks():
             flat = block.reshape(-1, visible).astype(np.float64)
             inputs = flat @ model.weights + model.hidden_bias
@@ -97,6 +101,7 @@ class Pool:
             levels.append(np.column_stack([model.log_weight(flat), energies]).reshape(sets, -1, 2))
             chances = chances[:, units].reshape(*block.shape[:2], len(units)).astype(np.float32)
             likeliest.append(chances > 0.5)
+            watched.append(chances[:, :, strongest])
             activities.append(chances.sum(axis=1))
             products.append(self._centred(block, bits).mT @ chances[:, :, coupled])
         yield from self._temperature(np.hstack(levels))
@@ -115,6 +120,8 @@ class Pool:
             return f"{model.names[bits[bit]]} and hidden unit {units[coupled[unit]] + 1}"
 
         yield Check("coupling", covariances, coupling, "covariance")
+        # Where bits are many, a chain's memory is in its hidden units, and hardly shows in any one bit.
+        yield from self._in_order(watched, "correlation of the hidden units")
 
     def _temperature(self, both: Floats) -> Iterator[Check]:
         """Take each row's log-weight and mean energy: the visible layer alone may be too hot or, as on a chip, both."""
@@ -126,7 +133,9 @@ class Pool:
         yield Check("temperature", sums, ("log-weight", "energy").__getitem__, "mean", scales, means)
         limits = np.unique(np.quantile(logs, _QUANTILES, method="lower")) + 1e-9 * (1 + abs(means[0]))
         sums = self._summed(logs[:, :, None] <= limits)
-        yield Check("log-weights", sums, lambda at: f"log-weight up to {limits[at]:.6g}", "share of rows")
+        yield Check(
+            "log-weights", sums, lambda at: f"log-weight up to {limits[at]:.6g}", "share of rows", is_count=True
+        )
 
     def _by_state(self) -> Iterator[Check]:
         """Repeated reads scatter the counts of states, or where states never recur by chance, make some recur."""
@@ -154,18 +163,19 @@ class Pool:
             bits = patterns[divmod(int(firsts[order[at]]), self._rows)]
             return "".join(map(str, bits[:_MOST_BITS_SHOWN])) + "..." * (len(bits) > _MOST_BITS_SHOWN)
 
-        return Check(name, sums, where, "share of rows"), (counts > 1)[groups]
+        return Check(name, sums, where, "share of rows", is_count=True), (counts > 1)[groups]
 
-    def _in_order(self) -> Iterator[Check]:
+    def _in_order(self, blocks: Sequence[NDArray[Any]], measure: str) -> Iterator[Check]:
         """Chains that are read too soon make neighbours alike, or if they take turns, rows a fixed distance apart."""
-        bits, lengths = self._by_variance[:_MOST_PAIRED], np.diff(self._edges)
-        lags = np.arange(1, min(int(lengths.min()), _MOST_LAGS + 1))
-        size, blocks = fft.next_fast_len(int(lengths.max()) + len(lags), real=True), []
-        for block in self._blocks():
-            spectra = fft.rfft(self._centred(block, bits), size, axis=1)
-            blocks.append(fft.irfft((spectra.real**2 + spectra.imag**2).sum(axis=2), size)[:, lags])
-        sums = np.stack(blocks, axis=1)
-        variance = float(self._rates[bits] @ (1 - self._rates[bits])) or 1.0
+        lengths, total = np.diff(self._edges), self._sets * self._rows
+        means = np.sum([block.sum(axis=(0, 1), dtype=np.float64) for block in blocks], axis=0) / total
+        lags = np.arange(min(int(lengths.min()), _MOST_LAGS + 1))
+        size, products = fft.next_fast_len(int(lengths.max()) + len(lags), real=True), []
+        for block in blocks:
+            spectra = fft.rfft(block - means.astype(np.float32), size, axis=1)
+            products.append(fft.irfft((spectra.real**2 + spectra.imag**2).sum(axis=2), size)[:, lags])
+        sums = np.stack(products, axis=1)
+        variance = float(sums[:, :, 0].sum()) / total or 1.0
         scales = self._rows / (variance * (self._rows - lags * len(lengths)))
-        yield Check("order", sums[:, :, :1], lambda _: "consecutive rows", "correlation", scales[:1])
-        yield Check("period", sums[:, :, 1:], lambda at: f"{counted(at + 2, 'row')} apart", "correlation", scales[1:])
+        yield Check("order", sums[:, :, 1:2], lambda _: "consecutive rows", measure, scales[1:2])
+        yield Check("period", sums[:, :, 2:], lambda at: f"{at + 2} rows apart", measure, scales[2:])

@@ -79,7 +79,7 @@ def goodness_of_fit(distribution: OfModel, states: Bits, counts: Ints | None, in
     replicas = replicas_of(rows, distribution, rng)
     checks = [check for check in Pool(distribution.model, replicas.states, rng).checks() if check.sums.size]
     mixing = _mixing(len(replicas.states), checks[0].sums.shape[1], rng)
-    scored = [_scored(check, mixing) for check in checks]
+    scored = [_scored(check, mixing, len(rows)) for check in checks]
     p_value, adjusted = _combined(np.vstack([each.statistics for each in scored]), rng)
 
     # Ranks end at 1 / _SETS. Beyond that, proven bounds take over. Each allows for every check and feature, for
@@ -136,18 +136,31 @@ def _mixing(sets: int, blocks: int, rng: np.random.Generator) -> "sparse.csr_arr
     return sparse.csr_array((np.ones(picks.size, np.float32), places, starts), shape=(_SETS, sets * blocks))
 
 
-def _standardised(sums: Singles) -> Singles:
-    """The added variance of one count keeps features that are hardly ever seen from drowning the others."""
-    centred = sums - sums.mean(axis=0)
-    standard: Singles = centred / np.sqrt(np.square(centred).mean(axis=0).sum(axis=0) + 1)
-    return standard
+def _variances(sums: Singles) -> Singles:
+    """That of each feature over the mixed sets. One count more keeps rare features from drowning the others."""
+    variances: Singles = sums.var(axis=0).sum(axis=0) + 1
+    return variances
 
 
-def _scored(check: Check, mixing: "sparse.csr_array[np.float32]") -> _Scored:
-    deviations = mixing @ _standardised(check.sums).reshape(mixing.shape[1], -1)
-    own = deviations[0].astype(np.float64)
-    squares = np.square(deviations, out=deviations)
-    return _Scored(check, np.array([squares.max(axis=1), squares.sum(axis=1)], dtype=np.float64), own)
+def _scored(check: Check, mixing: "sparse.csr_array[np.float32]", rows: int) -> _Scored:
+    means = check.sums.mean(axis=0)
+    excess = mixing @ (check.sums - means).reshape(mixing.shape[1], -1)
+    signs = np.sign(excess[0])
+    squares = _deviances(excess, means.sum(axis=0), rows) if check.is_count else np.square(excess, out=excess)
+    squares /= _variances(check.sums)
+    statistics = np.array([squares.max(axis=1), squares.sum(axis=1)], dtype=np.float64)
+    return _Scored(check, statistics, np.sqrt(squares[0], dtype=np.float64) * signs)
+
+
+def _deviances(excess: Singles, expected: Singles, rows: int) -> Singles:
+    """Return the binomial deviance, scaled to be near the squared excess. It gives a count of 0 its due weight."""
+    means = [np.maximum(each, 1e-3) for each in (expected, rows - expected)]
+    ones, zeros = (
+        (mean + more) * np.log1p(np.maximum(more / mean, 1e-6 - 1))
+        for mean, more in zip(means, (excess, -excess), strict=True)
+    )
+    deviances: Singles = np.maximum(ones + zeros, 0) * (2 * means[0] * means[1] / rows)
+    return deviances
 
 
 def _combined(statistics: Floats, rng: np.random.Generator) -> tuple[float, Floats]:
@@ -165,7 +178,8 @@ def _combined(statistics: Floats, rng: np.random.Generator) -> tuple[float, Floa
 def _tail_bound(scored: _Scored) -> float:
     """Return Chernoff's bound on the chance that random blocks move the feature that stands out most as far."""
     feature = int(np.abs(scored.deviations).argmax())
-    values = _standardised(scored.check.sums[:, :, feature]).astype(np.float64) * np.sign(scored.deviations[feature])
+    sums = scored.check.sums[:, :, feature]
+    values = sums.astype(np.float64) * np.sign(scored.deviations[feature]) / math.sqrt(_variances(sums))
     exponents = _TILTS[:, None, None] * (values - values[0])
     logs = np.logaddexp.reduce(exponents, axis=1) - math.log(len(values))
     return math.exp(min(float(logs.sum(axis=1).min()), 0.0))
