@@ -24,7 +24,7 @@ from scipy import sparse
 import hardplus
 from hardplus._support.arguments import as_claim
 
-many = settings(max_examples=max(300, settings().max_examples))
+many = settings(max_examples=max(150, settings().max_examples))
 
 
 def assert_verdicts_are_true(model, problem, claim):

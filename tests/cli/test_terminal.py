@@ -25,12 +25,16 @@ COMMAND = [sys.executable, "-m", "hardplus"]
 TERMINAL = os.environ | {"TERM": "xterm", "TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1"}
 # What each command needs after its first argument.
 REST = dict.fromkeys(commands.commands, ()) | {
+    "compare": ["rows.csv"],
     "compile": ["-o", "out"],
     "convert": ["-o", "out"],
     "decode": ["rows.csv"],
+    "impute": ["rows.csv", "-o", "out.csv"],
     "report": ["-o", "out"],
     "sample": ["-n", "5", "-o", "out.csv"],
     "score": ["rows.csv"],
+    "tradeoff": ["--time-limit", "0.3"],
+    "train": ["--hidden", "2", "-o", "out"],
     "verify": ["parity:8"],
 }
 
@@ -62,8 +66,13 @@ def files_of_the_examples(tmp_path_factory):
     (folder / "formula.cnf").write_text("p cnf 4 2\n1 2 0\n-3 4 0\n")
     (folder / "problem.wcnf").write_text("h 1 2 0\n3 -1 0\n")
     (folder / "reads.csv").write_text("1,1,-1,-1\n-1,-1,1,1\n")
-    (folder / "test.csv").write_text("0,1,1\n1,0,0\n")
-    for name in ("trained.npz", "trained.h5", "rbm.npz", "original.npz", "converted.safetensors"):
+    for name in ("train.csv", "valid.csv", "test.csv"):
+        (folder / name).write_text("0,1,1\n1,0,0\n")
+    (folder / "survey.csv").write_text("0,?,1\n1,0,0\n")
+    (folder / "psi.txt").write_text("0.5\n-0.5\n0.0\n0.0\n" * 2)
+    hardplus.save(random_model(np.random.default_rng(0), 4, 2), folder / "model.safetensors")
+    ours = "converted.safetensors", "student.safetensors", "trained.safetensors"
+    for name in ("trained.npz", "trained.h5", "rbm.npz", "original.npz", "teacher.npz", *ours):
         hardplus.save(replace(random_model(np.random.default_rng(0), 3, 2), offset=0.0), folder / name)
     for name, target in {"formula": folder / "formula.cnf", "parity": "parity:64", "adder": "adder:1"}.items():
         hardplus.compile(target, eps=1e-6, method="construct", output=folder / f"{name}.safetensors")
@@ -330,6 +339,9 @@ def test_no_name_steers_the_terminal(cli, command):
     odd = hardplus.Target.from_function(lambda x: sum(x) % 2 == 1, names=HOSTILE_NAMES)
     hardplus.compile(odd, output="\x1b[2J")
     Path("rows.csv").write_text("1,0,0,0,0,0,0,0\n")
+    if command == "train":
+        hardplus.sample("\x1b[2J", 5, output="sample.csv")
+        Path("sample.csv").replace("\x1b[2J")
     more = {"inspect": ["--couplings", "1"], "mode": ["--given", "\x1b[2J=1"]}.get(command, [])
     run = cli(command, "\x1b[2J", *[word.replace("out", "\x1b]0;out\a") for word in REST[command]], *more)
     assert run.code == 0

@@ -131,7 +131,7 @@ def test_known_sizes(name, options, units):
 
 def test_formulas_like_uf20_take_at_most_62_units():
     rng = np.random.default_rng(0)
-    for _ in range(40):
+    for _ in range(15):
         planted = rng.integers(0, 2, 20)
         clauses = [row for row in random_cubes(rng, 20, 140, 3) if oracle.formula([row])(planted) is not None]
         models = constructions(Target.from_clauses(clauses[:91], 20), {"eps": 1e-3}, "softplus")

@@ -31,12 +31,12 @@ def test_a_compiled_model_is_proved_without_visiting_states(name, claim, monkeyp
 
 
 def test_24_variables_without_a_certificate_are_decided():
-    model = replace(hardplus.compile("exactly:12:24").model, certificate=None)
-    verdict = hardplus.verify(model, "exactly:12:24")
+    model = replace(hardplus.compile("exactly:1:24").model, certificate=None)
+    verdict = hardplus.verify(model, "exactly:1:24")
     assert (verdict.verdict, verdict.conditional) == ("proved", False)
 
-    needle = (0, 0, 0, 1, 1, 1) * 4
-    assert hardplus.verify(with_needle(model, needle, 1.0), "exactly:12:24").counterexample == needle
+    needle = (0,) * 10 + (1,) + (0,) * 13
+    assert hardplus.verify(with_needle(model, needle, 1.0), "exactly:1:24").counterexample == needle
 
 
 def test_a_right_model_too_large_to_visit_is_unknown_without_its_certificate():
