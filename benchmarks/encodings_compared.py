@@ -31,6 +31,7 @@ def problems() -> Iterator[tuple[str, Target]]:
     edges = rng.sample(list(itertools.combinations(range(14), 2)), 20)
     for size in 3, 4, 8:
         yield f"{size} colours, 14 nodes, 20 edges", stated(14, size, *(f"v{i} != v{j}" for i, j in edges))
+    yield "a cost for each value, 4 variables below 50", stated(4, 50, costs(4, 50))
     differ = [f"v{i} != v{j}" for i, j in itertools.combinations(range(6), 2)]
     yield "6 jobs to 6 workers", stated(6, 6, *differ, costs(6, 6))
     capacities = [" + ".join(f"(v{i} == {k})" for i in range(9)) + " <= 3" for k in range(4)]

@@ -1,9 +1,14 @@
-"""Prints how small the compiled models are: ./run benchmark sizes [--time-limit 30] [--large 300]"""
+"""Prints how small the compiled models are: ./run benchmark sizes [--time-limit 30] [--large 300] [--beside FOLDER]"""
 
 import argparse
+import json
 import os
+import subprocess
+import sys
 import time
+from itertools import combinations
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -67,6 +72,52 @@ def trades_table(seed: int) -> Table:
     return table
 
 
+def one_of_many_sources() -> dict[str, str]:
+    """Return the text of each problem, by the name of its file."""
+
+    def each_once(lines: list[list[str]], relation: str) -> str:
+        return " and ".join(f"{' + '.join(line)} {relation} 1" for line in lines)
+
+    sources = {"at_most_one_of_100.expr": each_once([[f"x{each}" for each in range(100)]], "<=")}
+    pairs = "".join(f"-{a} -{b} 0\n" for a, b in combinations(range(1, 101), 2))
+    sources["one_of_100.cnf"] = f"p cnf 100 4951\n{' '.join(map(str, range(1, 101)))} 0\n{pairs}"
+    for size in 6, 16:
+        rows = [[f"x{i}_{j}" for j in range(size)] for i in range(size)]
+        sources[f"permutation_of_{size}.expr"] = each_once([*rows, *map(list, zip(*rows, strict=True))], "==")
+    if "HARDPLUS_CORPUS" in os.environ:
+        sources["flat30-2.cnf"] = text = Path(os.environ["HARDPLUS_CORPUS"], "cnf", "flat30-2.cnf").read_text()
+        # Variables 3k + 1 to 3k + 3 are the colours of node k.
+        clauses = (line.split()[:-1] for line in text.splitlines() if line.startswith("-"))
+        edges = sorted({tuple((-int(literal) - 1) // 3 for literal in clause) for clause in clauses})
+        parts = [f"v{node} in ('red', 'green', 'blue')" for node in range(30)]
+        sources["flat30-2_categories.expr"] = "; ".join(parts + [f"v{a} != v{b}" for a, b in edges if a != b])
+    return sources
+
+
+def size_by_command(arguments: list[str], folder: str, source: Path | None) -> str:
+    """Compile in a new process, with this version or with the one whose source is given."""
+    environment = os.environ | ({"PYTHONPATH": str(source.resolve())} if source else {})
+    line = [sys.executable, "-m", "hardplus", "compile", *arguments, "-o", "model.safetensors", "--json"]
+    run = subprocess.run(line, check=False, capture_output=True, cwd=folder, env=environment)
+    if run.returncode:
+        return "refused"
+    result = json.loads(run.stdout)
+    return f"{result['visible']} + {result['hidden']}, {result['max_weight']:.3g}"
+
+
+def one_of_many_table(beside: Path | None) -> Table:
+    sources, versions = one_of_many_sources(), [None, *filter(None, [beside])]
+    jobs = [["exactly:1:100"], ["exactly:1:1000"], *([name] for name in sources)]
+    jobs += [[name, "--encoding", "one-hot"] for name in sources if "categories" in name]
+    table = Table("Target", *["Units and largest weight", "The other version"][: len(versions)], box=box.MARKDOWN)
+    with TemporaryDirectory() as folder:
+        for name, text in sources.items():
+            Path(folder, name).write_text(text)
+        for arguments in jobs:
+            table.add_row(" ".join(arguments), *(size_by_command(arguments, folder, each) for each in versions))
+    return table
+
+
 def nltcs_line(seed: int) -> str:
     if "HARDPLUS_CORPUS" not in os.environ:
         return "NLTCS is skipped: HARDPLUS_CORPUS is not set"
@@ -81,10 +132,12 @@ def main() -> None:
     parser.add_argument("--time-limit", type=float, help="seconds for each target; by default the usual effort")
     parser.add_argument("--large", type=float, metavar="SECONDS", help="add a table on 12 bits, with this time limit")
     parser.add_argument("--seed", type=int, default=0, help="for the tables and the search")
+    parser.add_argument("--beside", type=Path, metavar="FOLDER", help="the src of another version, for one of N")
     arguments = parser.parse_args()
     console = Console(width=150, highlight=False)
     console.print(sizes_table(arguments.time_limit, arguments.large, arguments.seed))
     console.print(trades_table(arguments.seed))
+    console.print(one_of_many_table(arguments.beside))
     console.print(nltcs_line(arguments.seed))
 
 

@@ -1,7 +1,7 @@
 """The rule for "at most one": its bounds hold whatever the weights, and are tight for a true code."""
 
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import oracle
@@ -14,9 +14,9 @@ from hardplus._checker.one_hot import OneHot
 from hardplus._checker.verdict import Statement, check
 from hardplus._core.arrays import numbered_states
 from hardplus._core.claim import Claim
-from hardplus._core.cubes import Cubes
+from hardplus._core.cubes import Cubes, as_signs
 from hardplus._core.graph import FactorGraph
-from hardplus._core.terms import Clauses, Equation, Inequality, Ridge
+from hardplus._core.terms import Cases, Clauses, Equation, Inequality, Ridge
 
 
 def coded(literals, penalty, activation, noise=lambda *shape: np.zeros(shape)):
@@ -99,6 +99,18 @@ def test_a_missing_pair_or_a_shared_code_is_refused():
     assert bounds_if_valid(proof_of(rule, model, gappy), model, FactorGraph(3, (gappy,))) is None
     shared = RBM(model.weights[[0, 1, 1]], model.visible_bias, model.hidden_bias, activation="hardplus")
     assert bounds_if_valid(proof_of(rule, shared, whole), shared, FactorGraph(3, (whole,))) is None
+
+
+def test_two_cases_are_a_ridge_just_when_they_are_opposite():
+    cubes = [[each for each in np.multiply(signs, [1, 2, 3]) if each] for signs in product([-1, 0, 1], repeat=3)]
+    found = 0
+    for pair in product(cubes, repeat=2):
+        if (ridge := Cases(Cubes.of(pair), np.array([1.0, 2.0]), 3.0).as_ridge()) is not None:
+            holding = ([all(oracle.holds(each, x) for each in cube) for cube in pair] for x in oracle.states(3))
+            expected = [1 + [*holds, True].index(True) for holds in holding]
+            assert ridge.evaluate(as_signs(np.array(oracle.states(3)))).tolist() == expected
+            found += 1
+    assert found == len(cubes) - 1
 
 
 @pytest.mark.parametrize("size", [100, 1000])

@@ -125,10 +125,22 @@ def test_the_allowed_counts_may_have_any_weights(values, units, claim, activatio
 def test_all_or_none_takes_one_unit():
     mixed = total([each if each % 3 else -each for each in range(1, 41)])
     table = Target.from_table(np.isin(np.arange(256), [0b01101000, 0b10010111]))
-    for target in "symmetric:0," + "-inf," * 999 + "0", stated(40, f"{mixed} in (0, 40)"), table:
+    every = stated(40, f"not ({any_of(range(1, 41))}) or not ({any_of(range(-40, 0))})")
+    for target in "symmetric:0," + "-inf," * 999 + "0", stated(40, f"{mixed} in (0, 40)"), table, every:
         model = construct(target).model
         assert model.hidden == 1
         assert_counts_solutions(model, 2)
+
+
+@pytest.mark.parametrize("row", [[0] * 30, [1, 0, 0] * 10, [0, 1] * 15])
+def test_two_opposite_rows_take_one_unit(row):
+    rows = np.array([row, row, row, np.logical_not(row)])
+    model = construct(Target.from_rows(rows)).model
+    assert model.hidden == 1
+    np.testing.assert_allclose(model.log_weight(rows[2:]), np.log([0.75, 0.25]), atol=1e-3)
+    assert_counts_solutions(model, 1)
+    rows[3, 7] ^= 1
+    assert hardplus.verify(model, Target.from_rows(rows)).verdict != "proved"
 
 
 def test_a_table_of_one_of_many_gets_a_code():

@@ -17,7 +17,7 @@ from hardplus._checker.intervals import NOTHING, ZERO, Interval, exact, exact_ar
 from hardplus._core.arrays import Floats, Ints
 from hardplus._core.cubes import Cubes
 from hardplus._core.network import Network
-from hardplus._core.terms import LevelTerm, Ridge, Table
+from hardplus._core.terms import Cases, LevelTerm, Ridge, Table
 
 _MAX_LEVELS = 1 << 21
 # Each variable with units unlike the others' is evaluated at every level.
@@ -48,7 +48,7 @@ class Parabola:
     lists_levels: bool
 
     def bounds(self, part: Part) -> Bounds:
-        term = part.only_term(LevelTerm)  # type: ignore[type-abstract]
+        term = _level_term(part)
         constant, slope, bend = map(exact, (self.constant, self.slope, self.bend))
         cubes, steps = term.cubes, term.steps
         if bend or self.lists_levels:
@@ -74,13 +74,20 @@ class Parabola:
         wanted = term.at_levels(np.array(levels, dtype=np.int64)).tolist()
         return union(
             [
-                Bounds.at(Interval.point(constant + (slope + bend * level) * level) + output, as_value(value))
+                Bounds.at(Interval.point(constant + (slope + bend * level) * level) + output, _as_value(value))
                 for level, output, value in zip(levels, outputs, wanted, strict=True)
             ]
         )
 
 
-def as_value(entry: float) -> Interval | None:
+def _level_term(part: Part) -> LevelTerm:
+    match part.terms:
+        case [Cases() as cases] if (ridge := cases.as_ridge()) is not None:
+            return ridge
+    return part.only_term(LevelTerm)  # type: ignore[type-abstract]
+
+
+def _as_value(entry: float) -> Interval | None:
     return Interval.point(exact(entry)) if entry > -math.inf else None
 
 
@@ -153,13 +160,13 @@ class Series:
             return Cubes.singles(table.scope), sets
 
         nothing = Ridge(Cubes.singles(self.scope), np.zeros(len(self.scope) + 1))
-        ridge = part.only_term(LevelTerm).as_count() if part.terms else nothing  # type: ignore[type-abstract]
+        ridge = _level_term(part).as_count() if part.terms else nothing
         if ridge is None or not ridge.is_well_formed(part.model.visible):
             raise InvalidStepError("a series needs a function of a count")
         # The levels of other cubes than variables cannot be counted, and some may hold no state.
         is_counted, count = ridge.cubes.are_variables, 1
         for level, value in enumerate(ridge.values.tolist()):
-            sets.append((level, as_value(value), count if is_counted else None))
+            sets.append((level, _as_value(value), count if is_counted else None))
             count = count * (len(ridge.cubes) - level) // (level + 1) if is_counted else 1
         return ridge.cubes, sets
 

@@ -12,6 +12,7 @@ from hardplus._compiler.levels import (
     equation_constructions,
     inequality_constructions,
     ridge_constructions,
+    valley_constructions,
 )
 from hardplus._compiler.pieces import MAX_WORK, Construction, Piece, build_promising, count_of, least_work
 from hardplus._compiler.polynomials import ZERO
@@ -35,6 +36,10 @@ def _polynomial_constructions(term: Polynomial, goal: Goal) -> Iterator[Construc
 def _clause_constructions(term: Clauses, goal: Goal) -> Iterator[Construction[Piece]]:
     penalties = Polynomial(term.cubes, np.full(len(term.cubes), -goal.penalty))
     yield Construction(0, _chain_work(term.cubes), lambda: Piece(penalties, hint={"penalty": goal.penalty}))
+
+
+def _opposite_case_constructions(term: Cases, goal: Goal) -> Iterable[Construction[Piece]]:
+    return () if (ridge := term.as_ridge()) is None else valley_constructions(ridge, goal)
 
 
 def _chain_work(cubes: Cubes) -> float:
@@ -71,7 +76,11 @@ CONSTRUCTIONS: dict[type[Term], _Row] = {
         MAX_WORK // 100,
     ),
     Table: _Row([table_constructions], "a table, which takes up to a unit for each entry"),
-    Cases: _Row([case_constructions], "a list of cases, which takes a unit for each leaf of a decision tree", MAX_WORK),
+    Cases: _Row(
+        [_opposite_case_constructions, case_constructions],
+        "a list of cases, which takes a unit for each leaf of a decision tree",
+        MAX_WORK,
+    ),
     ModelTerm: _Row([], "a model, which has to be tabulated (`convert` works unit by unit)"),
 }
 

@@ -235,6 +235,15 @@ class Cases(CubeTerm):
                 first = np.where(holds.any(axis=0), np.minimum(first, run.start + holds.argmax(axis=0)), first)
         return np.take(np.append(self.values, self.default), first)
 
+    def as_ridge(self) -> Ridge | None:
+        """Return the same function as a ridge, if the cases are "all of some literals" and "none of them"."""
+        if len(self.cubes) != 2:
+            return None
+        (none, at_none), (every, at_every) = sorted(zip(self.cubes, self.values.tolist(), strict=True))
+        if not every or none != tuple(-literal for literal in every):
+            return None
+        return Ridge(Cubes.singles(every), np.array([at_none, *[self.default] * (len(every) - 1), at_every]))
+
     def is_well_formed(self, visible: int) -> bool:
         values = np.append(self.values, self.default)
         return self.cubes.are_well_formed(visible) and _are_values(values, len(self.cubes) + 1)

@@ -154,6 +154,12 @@ def _for_table(term: Table, hint: _Hint) -> _Choice:
     return EachEntry(hint.number("background"), hint.number("floor")), _NO_UNITS
 
 
+def _for_cases(term: Cases, hint: _Hint) -> _Choice:
+    if hint.units and (ridge := term.as_ridge()) is not None:
+        return _for_levels(ridge, hint)
+    return EachCase(hint.number("floor")), _NO_UNITS
+
+
 def _no_rule(_term: Term, _hint: _Hint) -> _Choice:
     raise InvalidStepError("no rule fits one of the target's terms")
 
@@ -165,7 +171,7 @@ _RULES: dict[type, Callable[[Any, _Hint], _Choice]] = {
     Inequality: _for_levels,
     Ridge: _for_levels,
     Table: _for_table,
-    Cases: lambda _term, hint: (EachCase(hint.number("floor")), _NO_UNITS),
+    Cases: _for_cases,
 }
 
 
