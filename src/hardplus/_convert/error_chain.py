@@ -21,7 +21,7 @@ from hardplus._core.terms import Table
 from hardplus._fitting.problem import CompileOptions
 from hardplus._model import RBM
 from hardplus._prover.distances import proven_distance, proven_error
-from hardplus._prover.restatements import as_ridge, as_short_polynomial
+from hardplus._prover.restatements import as_ridge, as_short_polynomial, as_signed_counts
 from hardplus._prover.witness import find_witness
 
 # The share of the error that the last of two conversions may need. Snapping to a grid takes far less, as a rule.
@@ -111,3 +111,5 @@ def _restatements(source: RBM) -> Iterator[tuple[FactorGraph, Proof | None]]:
     if (visible := source.visible) <= _MAX_TABULATED:
         table = Table(source.log_weight(numbered_states(0, 1 << visible, visible)), tuple(range(1, visible + 1)))
         yield FactorGraph(visible, (table,)), None
+    elif (counts := as_signed_counts(source)) is not None:
+        yield counts

@@ -14,7 +14,7 @@ from hardplus._checker.one_hot import OneHot
 from hardplus._core.arrays import Floats
 from hardplus._core.cubes import Cubes
 from hardplus._core.graph import FactorGraph
-from hardplus._core.terms import Inequality, Ridge
+from hardplus._core.terms import Inequality, Polynomial, Ridge, Term
 from hardplus._model import RBM
 from hardplus._prover.expansions import as_polynomial, common_slopes, expanded, expansions_of
 from hardplus._prover.matchings import matchings
@@ -76,6 +76,23 @@ def as_short_polynomial(model: RBM, *, parts: int = 2) -> Restatement | None:
     polynomial = as_polynomial(model, expansions_of(model, np.arange(model.hidden)), parts=parts)
     steps = [Step(Itself(), {0: np.arange(polynomial.factors)})] if polynomial.factors else []
     return Restatement(FactorGraph(model.visible, (polynomial,)), lambda any_model: _expanding(any_model, steps))
+
+
+def as_signed_counts(model: RBM) -> tuple[FactorGraph, Proof] | None:
+    """Restate a code. Each unit's weights have one size, so it is a function of how many of some literals hold."""
+    if model.activation.is_step or not 0 < model.hidden <= model.visible.bit_length():
+        return None
+    affine = Cubes.of([(), *((variable,) for variable in range(1, model.visible + 1))])
+    terms: list[Term] = [Polynomial(affine, np.append(model.offset, model.visible_bias))]
+    steps = [Step(Itself(), {0: np.arange(len(affine))})]
+    for unit in range(model.hidden):
+        variables, weights = model.connections(unit)
+        if len(sizes := np.unique(np.abs(weights))) != 1:
+            return None
+        inputs = model.hidden_bias[unit] + sizes * (np.arange(len(weights) + 1) - np.count_nonzero(weights < 0))
+        terms.append(Ridge(Cubes.singles(np.where(weights > 0, variables + 1, -variables - 1)), model.activation(inputs)))
+        steps.append(Step(Parabola(0, 0, 0, lists_levels=True), {unit + 1: [0]}, [unit]))
+    return FactorGraph(model.visible, tuple(terms)), Decomposition(steps, [], _METHOD)
 
 
 def comparisons(model: RBM, source: RBM, *, thorough: bool = True) -> Iterator[Proof]:
