@@ -198,6 +198,13 @@ def test_a_variable_with_a_cost_for_each_value_is_one_hot_by_default():
         assert Target.from_expression(f"x in range(1000); {condition}").variables[0].encoding == "binary"
 
 
+def test_a_hardplus_code_converts_to_softplus():
+    source = construct("exactly:1:25", activation="hardplus").model
+    states = np.random.default_rng(0).random((300, 25)) < np.linspace(0, 1, 300)[:, None] ** 3
+    model = hardplus.convert(source, to="softplus").model
+    np.testing.assert_allclose(model.log_weight(states), source.log_weight(states), rtol=0, atol=1e-3)
+
+
 def test_a_code_is_not_proved_for_a_target_that_allows_two():
     model = construct("exactly:1:30").model
     clauses = [[-a, -b] for a, b in combinations(range(1, 31), 2)]

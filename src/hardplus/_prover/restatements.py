@@ -90,7 +90,9 @@ def as_signed_counts(model: RBM) -> tuple[FactorGraph, Proof] | None:
         if len(sizes := np.unique(np.abs(weights))) != 1:
             return None
         inputs = model.hidden_bias[unit] + sizes * (np.arange(len(weights) + 1) - np.count_nonzero(weights < 0))
-        terms.append(Ridge(Cubes.singles(np.where(weights > 0, variables + 1, -variables - 1)), model.activation(inputs)))
+        terms.append(
+            Ridge(Cubes.singles(np.where(weights > 0, variables + 1, -variables - 1)), model.activation(inputs))
+        )
         steps.append(Step(Parabola(0, 0, 0, lists_levels=True), {unit + 1: [0]}, [unit]))
     return FactorGraph(model.visible, tuple(terms)), Decomposition(steps, [], _METHOD)
 
