@@ -149,6 +149,10 @@ class _Builder:
             # Rows that are few among their states are best left as rows.
             if not (isinstance(term, Cases) and 16 * len(term.cubes) < 1 << len(term.scope) and self._spelled(place)):
                 self._tabulate(place)
+        elif isinstance(term, Comparison) and self._is_quadratic and term.cubes.widths.max(initial=0) == 2:
+            # Such as x y = 0, which needs no gate.
+            if len(term.scope) == 2:
+                self._tabulate(place)
         elif isinstance(term, Ridge) and self._needs_circuit(term):
             is_range = self._spelled(place)
             if not is_range and len(term.scope) <= 2:

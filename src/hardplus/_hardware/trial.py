@@ -51,7 +51,7 @@ class Trial:
         held = self._examples[np.arange(2 * reads // 3) % len(self._examples)]
         states = anneal(model, reads, self._generator, (half, held))[:, : target.visible]
         is_allowed = target.evaluate(states) > -np.inf
-        return float(np.mean(is_allowed[len(held) :]) * (0.02 + 0.98 * np.mean(is_allowed[: len(held)])))
+        return float(np.mean(is_allowed[len(held) :]) ** 0.5 * (0.02 + 0.98 * np.mean(is_allowed[: len(held)])))
 
     def _by_values(self, values: np.ndarray, reads: int) -> float:
         """Being allowed counts most, and a near miss counts a little, so that hard problems have a score too."""
