@@ -7,17 +7,20 @@ import numpy as np
 import oracle
 import pytest
 from problems import random_cubes
+from scipy import sparse
 
 from hardplus import RBM
+from hardplus._checker.auxiliary import Band
 from hardplus._checker.bounds import InvalidStepError
 from hardplus._checker.enumeration import AllStates
 from hardplus._checker.ground_states import GroundStateProof, check_ground_state
-from hardplus._checker.quadratic import PINNED, Folding, HighStates, Repairs, folded
+from hardplus._checker.quadratic import PINNED, Folding, HighStates, folded
+from hardplus._checker.repairs import Repairs
 from hardplus._checker.verdict import Statement
 from hardplus._core.claim import Claim
 from hardplus._core.cubes import Cubes
 from hardplus._core.graph import FactorGraph
-from hardplus._core.terms import Clauses
+from hardplus._core.terms import Clauses, Equation, Inequality
 
 
 def hardplus_model(weights, visible_bias, hidden_bias):
@@ -86,3 +89,24 @@ def test_a_gap_is_never_more_than_brute_force_finds(rule):
             assert 0 < verdict.gap <= heights.max() - heights[is_forbidden].max()
             proved += 1
     assert proved > 5
+
+
+@pytest.mark.parametrize("kind", [Equation, Inequality, Band])
+def test_each_violation_of_a_sum_has_a_flip_that_gains_what_repairs_say(kind):
+    states, proved = np.array(oracle.states(4)), 0
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        steps, penalty = rng.choice([-1, -1, 0, 1, 1, 1, 2], 4), int(rng.integers(0, 20))
+        start, upper = -int(steps @ rng.integers(2, size=4)), np.triu(rng.integers(-2, 3, (4, 4)), 1)
+        weight = penalty * (1 + (kind is Equation))
+        couplings = upper + upper.T - weight * (np.outer(steps, steps) - np.diag(steps**2))
+        linear = rng.integers(-2, 3, 4) - weight * steps * (steps + 2 * start - (kind is not Equation)) / 2
+        heights, levels = states @ linear + (states @ couplings * states).sum(axis=1) / 2, start + states @ steps
+        highest = {Equation: 0, Band: 1, Inequality: np.inf}[kind]
+        best_flips = heights[np.arange(16)[:, None] ^ [1, 2, 4, 8]].max(axis=1) - heights
+        term = kind(Cubes.of([[1], [2], [3], [4], []]), np.append(steps, start))
+        gains = Repairs(penalty + seed % 3).gains(linear, sparse.csr_array(couplings.astype(float)), [term])
+        least = float(min(gains, default=np.inf))
+        assert least <= best_flips[(levels < 0) | (levels > highest)].min(initial=np.inf)
+        proved += 0 < least < np.inf
+    assert proved > 10

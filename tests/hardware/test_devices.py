@@ -13,7 +13,11 @@ from hardplus._source.guarantee import guarantee_of
 
 dimod = pytest.importorskip("dimod")
 
-PLAN = "n in range(1, 7); c in ('red', 'green', 'blue'); n + 3*(c == 'red') <= 6; 2*n + 8*(c == 'red') + (c == 'blue')"
+PLAN = """
+n in range(1, 7); c in ('red', 'green', 'blue');
+n + 3*(c == 'red') <= 6; not (u and v and w);
+2*n + 8*(c == 'red') + (c == 'blue') + u + v
+"""
 ONE_OF_THREE = "a + b + c == 1; 5*a + 4*b + 3*c"
 SIZES = ("spins", "auxiliary", "max_degree", "max_coupling", "max_field", "gap")
 
@@ -34,14 +38,14 @@ def test_a_model_goes_through_every_command(cli):
     assert max(map(abs, bqm.quadratic.values())) == made["max_coupling"] <= 15
     assert max(map(abs, bqm.linear.values())) == made["max_field"] <= 15
 
-    best = {"n": 3, "c": "red"}
+    best = {"n": 3, "c": "red", "u": 1, "v": 1, "w": 0}
     assert cli("solve", "m", "--method", "exact", "--json").json["values"] == best
     mode = cli("mode", "m", "--json").json
     assert mode["values"] == best
     assert "_aux" not in cli("mode", "m").out
     np.save("reads.npy", [mode["state"], [1] * made["visible"]])
     read = cli("decode", "m", "reads.npy", "--json").json
-    assert (read["feasible"], read["best"]["values"], read["best"]["objective"]) == (1, best, 14)
+    assert (read["feasible"], read["best"]["values"], read["best"]["objective"]) == (1, best, 16)
 
 
 def test_the_report_shows_what_a_device_needs():

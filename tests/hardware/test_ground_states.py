@@ -136,3 +136,11 @@ def test_auxiliary_units_under_eps_keep_each_probability_and_z(name):
     assert np.abs(weights - wanted).sum() < 3e-4 * sum(wanted)
     assert hardplus.verify(result.model).verdict == hardplus.verify(result.model, name).verdict == "proved"
     assert hardplus.verify(replace(result.model, certificate=None), name).verdict == "unknown"
+
+
+def test_a_count_needs_only_the_penalty_that_one_variable_can_gain():
+    """Each cut triangle is worth 2, where a linear relaxation promises 3, and a flip changes that by 2 at most."""
+    cut = " + ".join(f"(x{node} != x{node - node % 3 + (node + 1) % 3})" for node in range(42))
+    target = hardplus.Target.from_expression(f"{' + '.join(f'x{node}' for node in range(42))} == 21; {cut}")
+    result = construct(target, penalty=2.5)
+    assert (result.verdict, result.gap / result.scale) == ("proved", 0.5)

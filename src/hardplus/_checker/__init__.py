@@ -14,6 +14,6 @@ Read it in this order:
 
 That is all for a compiled model. The rest serves two further questions:
 
-    matching, chains                       models that are converted from another, or checked against one
-    auxiliary, ground_states, quadratic    models for hardware
+    matching, chains                                models that are converted from another, or checked against one
+    auxiliary, ground_states, quadratic, repairs    models for hardware
 """

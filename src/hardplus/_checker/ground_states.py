@@ -10,7 +10,8 @@ from hardplus._checker.decomposition import Itself, Part
 from hardplus._checker.enumeration import blocks
 from hardplus._checker.evaluation import Encloser, enclose_target, exact_model, exact_target
 from hardplus._checker.intervals import ZERO, exact, exact_array, float_above, float_below
-from hardplus._checker.quadratic import Folding, Repairs, folded
+from hardplus._checker.quadratic import Folding, folded
+from hardplus._checker.repairs import Repairs
 from hardplus._checker.verdict import Statement, Verdict
 from hardplus._core.arrays import Bits, states_at
 from hardplus._core.graph import FactorGraph

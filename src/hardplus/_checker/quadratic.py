@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from flint import fmpq
 from scipy import sparse
 
 from hardplus._checker.bounds import UNBOUNDED, Bounds, require
@@ -17,7 +16,6 @@ from hardplus._checker.intervals import Interval, exact
 from hardplus._core.arrays import Bits, Floats, Ints
 from hardplus._core.graph import FactorGraph
 from hardplus._core.network import Activation, Network, is_well_formed
-from hardplus._core.terms import Clauses, Polynomial
 
 # The parent of a bit that is best set to 1, whatever the others are.
 PINNED = -1
@@ -149,30 +147,3 @@ def states_above(
         gains = np.vstack([gains[:, 1:], gains[:, 1:] + matrix[depth, depth + 1 :]])
         blocks = (slice(start, start + _BLOCK) for start in range(0, len(numbers), _BLOCK))
         waiting += ((numbers[block], values[block], gains[block]) for block in blocks)
-
-
-@dataclass(frozen=True)
-class Repairs:
-    """A gap by a local argument: wherever a clause is violated, flipping one of its variables raises g."""
-
-    def least_gain(self, model: Network, target: FactorGraph) -> fmpq | None:
-        require(all(isinstance(term, Clauses | Polynomial) for term in target.terms), "a constraint is no clause")
-        cubes = [cube for term in target.terms if isinstance(term, Clauses) for cube in term.cubes]
-        gain = min(repair_gains(*as_matrix(model)[1:], cubes), default=None)
-        return None if gain is None else exact(gain)
-
-
-def repair_gains(
-    linear: Floats, couplings: "sparse.csr_array[np.float64]", cubes: Sequence[Sequence[int]]
-) -> Iterator[float]:
-    """Yield for each cube what the best of its variables gains, at least, by flipping where the cube holds."""
-    weights = dict(couplings.todok().items())
-    least, most = linear + couplings.minimum(0).sum(axis=1), linear + couplings.maximum(0).sum(axis=1)
-
-    def gain(literal: int, cube: Sequence[int]) -> float:
-        bit, sign = abs(literal) - 1, -1 if literal > 0 else 1
-        worst = sign * (most if literal > 0 else least)[bit]
-        given = ((sign * weights.get((bit, abs(other) - 1), 0.0), other > 0) for other in cube)
-        return float(worst + sum(weight * is_one - min(weight, 0) for weight, is_one in given))
-
-    return (max((gain(literal, cube) for literal in cube), default=0.0) for cube in cubes)

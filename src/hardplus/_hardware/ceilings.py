@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from hardplus._checker.bounds import InvalidStepError
-from hardplus._checker.quadratic import repair_gains, states_above
+from hardplus._checker.quadratic import states_above
+from hardplus._checker.repairs import Repairs
 from hardplus._core.arrays import Bits, Floats
-from hardplus._core.terms import Clauses, Form, Polynomial
+from hardplus._core.terms import Form, Polynomial
 from hardplus._hardware.circuit import as_term
 from hardplus._hardware.qubo import Qubo, value_at
 from hardplus._hardware.relaxation import Bound, forbidden_bound
@@ -73,10 +74,15 @@ class Ceilings:
         )
 
     def _can_repair(self, penalty: int) -> bool:
-        if any(each.kind != "clause" for each in self._qubo.constraints):
+        """A flip overshoots in a gate, or in a sum with a step of over 1."""
+        for each in self._qubo.constraints:
+            if each.kind == "gate" or any(abs(step) > 1 for cube, step in each.level.items() if cube):
+                return False
+        gains = Repairs(penalty).gains(*self._matrix(self._qubo.form(penalty))[1:], self._qubo.circuit.terms)
+        try:
+            return all(gain > 0 for gain in gains)
+        except InvalidStepError:
             return False
-        cubes = [cube for term in self._qubo.circuit.terms if isinstance(term, Clauses) for cube in term.cubes]
-        return all(gain > 0 for gain in repair_gains(*self._matrix(self._qubo.form(penalty))[1:], cubes))
 
     @cached_property
     def _by_search(self) -> int | None:

@@ -20,8 +20,9 @@ from hardplus._checker.ground_states import (
     visit_ground_states,
 )
 from hardplus._checker.levels import Parabola
-from hardplus._checker.quadratic import Folding, HighStates, Repairs, folded
+from hardplus._checker.quadratic import Folding, HighStates, folded
 from hardplus._checker.remainder import Pairs
+from hardplus._checker.repairs import Repairs
 from hardplus._checker.verdict import Statement, Verdict
 from hardplus._core.arrays import Bits, states_at
 from hardplus._core.cubes import Cubes
@@ -89,7 +90,7 @@ def _proof(statement: Statement, hints: dict[str, Any]) -> GroundStateProof:
     elif "threshold" in hints:
         ceiling = HighStates(parsed(hints["threshold"], float))
     elif "repairs" in hints:
-        ceiling = Repairs()
+        ceiling = Repairs(penalty)
     return GroundStateProof(scale, values, ceiling, None, folding)
 
 
