@@ -9,12 +9,12 @@ from scipy import sparse
 
 import hardplus
 from hardplus import RBM, Target
-from hardplus._checker.auxiliary import Define
+from hardplus._checker.auxiliary import Define, Substitute
 from hardplus._checker.bounds import Bounds
-from hardplus._checker.chains import Chain, as_target
-from hardplus._checker.decomposition import Decomposition
+from hardplus._checker.chains import Chain, Restated, as_target
+from hardplus._checker.decomposition import Decomposition, Step
 from hardplus._checker.enumeration import AllStates
-from hardplus._checker.ground_states import GroundStateProof, check_ground_state
+from hardplus._checker.ground_states import AnyPolynomial, GroundStateProof, check_ground_state
 from hardplus._checker.intervals import NOTHING
 from hardplus._checker.matching import Matching, Multiples
 from hardplus._checker.refutation import refute_by_state
@@ -24,7 +24,7 @@ from hardplus._core.claim import Claim
 from hardplus._core.cubes import Cubes
 from hardplus._core.graph import FactorGraph
 from hardplus._core.network import Activation, Network
-from hardplus._core.terms import Equation
+from hardplus._core.terms import Clauses, Equation, Polynomial
 
 EPS, GROUND = Claim("eps", 1e-3), Claim("ground state", 1e-3)
 HIGH = Statement(RBM(np.zeros((1, 0)), [0], [], 100.0, activation="hardplus"), FactorGraph(1, ()), EPS)
@@ -84,3 +84,27 @@ def test_a_penalty_that_overflows_only_loses_the_certificate():
     target = Target.from_constraint({tuple(range(1, 11)): 10**11, (11,): 1}, "==", 0)
     model = RBM(np.ones((11, 1)), np.zeros(11), [-10.5], certificate=json.dumps({"terms": [{"penalty": 1e288}]}))
     assert hardplus.verify(model, target).verdict == "refuted"
+
+
+def test_a_huge_stand_in_lowers_no_ceiling():
+    """The model's only ground state is forbidden."""
+    model = RBM(np.zeros((1, 0)), [5.0], [], activation="hardplus")
+    same = FactorGraph(1, (Polynomial(Cubes.singles([1]), np.array([5.0])),))
+    huge = AnyPolynomial(Polynomial(Cubes.of([(), ()]), np.full(2, 2.0**1023)))
+    ceiling = Chain(model, Restated(same, AllStates(), Decomposition([Step(huge, {0: [0]})], [])), AllStates())
+    statement = Statement(model, FactorGraph(1, (Clauses(Cubes.singles([1])),)), GROUND)
+    assert "too large" in check_ground_state(statement, GroundStateProof(1.0, AllStates(), ceiling, None)).reason
+
+
+def test_a_definition_with_fractions_forbids_nothing():
+    definition = Define([], Equation(Cubes.of([[1], [-1], []]), np.array([0.9, 0.9, -1])))
+    assert "not well formed" in check(replace(HIGH, rewrites=[definition]), AllStates()).reason
+
+
+def test_a_term_in_float32_hides_no_error():
+    """At the state 11, g is 1 short of f, and float32 would round that away."""
+    model = RBM([[-1.0], [1.0]], [2.0**30, 0], [0.0], activation="hardplus")
+    values = Polynomial(Cubes.singles([1, 2]), np.array([2.0**30, 1]))
+    narrow = Substitute(0, replace(values, coefficients=values.coefficients.astype(np.float32)), [])
+    statement = Statement(model, FactorGraph(2, (values,)), EPS, rewrites=[narrow])
+    assert "not well formed" in check(statement, AllStates()).reason

@@ -42,6 +42,7 @@ class AnyPolynomial:
     def bounds(self, part: Part) -> Bounds:
         part.only_term(Polynomial)
         require(self.stand_in.is_well_formed(part.model.visible), "its polynomial is not on the model's variables")
+        require(np.abs(self.stand_in.coefficients / 2.0**1000).sum() < 1, "its polynomial is too large for float64")
         return replace(Itself().bounds(replace(part, terms=[self.stand_in])), error=UNBOUNDED)
 
 

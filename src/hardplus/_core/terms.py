@@ -89,7 +89,7 @@ class Polynomial(CubeTerm):
 
     def is_well_formed(self, visible: int) -> bool:
         is_finite = bool(np.isfinite(self.coefficients).all())
-        return self.cubes.are_well_formed(visible) and len(self.coefficients) == len(self.cubes) and is_finite
+        return self.cubes.are_well_formed(visible) and _are_values(self.coefficients, len(self.cubes)) and is_finite
 
     @property
     def numbers(self) -> Floats:
@@ -123,7 +123,7 @@ class LevelTerm(CubeTerm):
 
     def is_well_formed(self, visible: int) -> bool:
         fits = len(self.steps) == len(self.cubes) and sum(map(abs, self.steps.tolist())) < 1 << 63
-        return self.cubes.are_well_formed(visible) and fits
+        return self.cubes.are_well_formed(visible) and fits and self.steps.dtype == np.int64
 
     def form(self) -> Form:
         """Return the level as a sum of distinct cubes."""
@@ -245,8 +245,8 @@ class Cases(CubeTerm):
         return Ridge(Cubes.singles(every), np.array([at_none, *[self.default] * (len(every) - 1), at_every]))
 
     def is_well_formed(self, visible: int) -> bool:
-        values = np.append(self.values, self.default)
-        return self.cubes.are_well_formed(visible) and _are_values(values, len(self.cubes) + 1)
+        fits = _are_values(self.values, len(self.cubes)) and self.default < np.inf
+        return self.cubes.are_well_formed(visible) and fits
 
     @property
     def numbers(self) -> Floats:
@@ -323,7 +323,7 @@ class ModelTerm(Term):
 
 
 def _are_values(values: Floats, count: int) -> bool:
-    return len(values) == count and bool(np.all(values < np.inf))
+    return len(values) == count and values.dtype == np.float64 and bool(np.all(values < np.inf))
 
 
 def _times(values: Floats, factor: float) -> Floats:
