@@ -108,3 +108,20 @@ def test_a_term_in_float32_hides_no_error():
     narrow = Substitute(0, replace(values, coefficients=values.coefficients.astype(np.float32)), [])
     statement = Statement(model, FactorGraph(2, (values,)), EPS, rewrites=[narrow])
     assert "not well formed" in check(statement, AllStates()).reason
+
+
+def test_a_model_as_the_target_is_not_tabulated_over_more_variables():
+    source = RBM([[1.0]], [0], [0])
+    steps = [["Define", [2], ["Equation", [[1]], [1]], None, None, 0], ["Tabulate", 0, [["Polynomial", [[2]], [1]]]]]
+    model = RBM([[1.0], [0]], [0, 0], [0], names=["x1", "_aux1"], certificate=json.dumps({"auxiliary": steps}))
+    assert "no auxiliary variables" in hardplus.verify(model, source).reason
+
+
+@pytest.mark.parametrize(("literal", "verdict"), [(1, "proved"), (-1, "refuted")])
+def test_a_refutation_that_rests_on_a_definition_says_so(literal, verdict):
+    """The model keeps its auxiliary unit equal to x1."""
+    certificate = json.dumps({"auxiliary": [["Define", [2], ["Equation", [[literal]], [1]], None, None, 0]]})
+    model = RBM([[40.0], [40]], [-20, -20], [-40], activation="hardplus", names=["x1", "_aux1"])
+    result = hardplus.verify(replace(model, certificate=certificate), Target.from_table([0, 0]))
+    assert result.verdict == verdict
+    assert any("as the certificate defines" in each for each in result.warnings) == (verdict == "refuted")

@@ -142,6 +142,7 @@ class Question:
         if len(names) < reading.model.visible and claim.kind != "ground state":
             try:
                 statement = extended(statement)
+                doubts.append("the auxiliary units were read as the certificate defines them, so it may be at fault")
             except InvalidStepError as error:
                 obstacle = f"only a certificate says what auxiliary units mean, and this one is of no use: {error}"
         warnings = tuple(dict.fromkeys([*reading.warnings, *matched.warnings]))

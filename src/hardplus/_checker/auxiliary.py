@@ -178,6 +178,7 @@ class Tabulate:
     def apply(self, system: System) -> None:
         system.check_terms(self.terms)
         old = system.term(self.place, Term)  # type: ignore[type-abstract]
+        require(old.is_well_formed(system.visible), "a model as the target has no auxiliary variables")
         scope = joint_scope([old, *self.terms])
         require(len(scope) <= _MAX_VISITED_SCOPE, "a term has too many variables to visit")
         before, after = (
