@@ -79,17 +79,19 @@ def _complete_distinct(whole: RBM | Target, rows: Bits, job: Job, with_chances: 
         # The hardest come first, so that a refusal is quick.
         hard = np.flatnonzero(ways == 2)
         hard = hard[np.argsort(counts[hard] * (1 if may_skip else -1), kind="stable")]
-        each = Job(threads=job.threads, time_limit=(job.time_limit or DEFAULT_SECONDS) / max(len(hard), 1))
+        limit = job.time_limit or DEFAULT_SECONDS
+        each = Job(threads=job.threads, time_limit=limit / max(len(hard), 1))
         for place in hard:
             try:
                 yield np.array([place]), _by_query(whole, rows[place], each, with_chances)
             except LimitError as error:
                 if may_skip:
                     break
-                share = f", with a share of 1 in {len(hard):,} of the time limit" * (len(hard) > 1)
-                cause = str(error).partition(". ")[0]
-                row = f"a row with {counted(int(counts[place]), 'missing cell')}"
-                raise LimitError(f"{row} cannot be summed out{share}, since {cause}") from error
+                raise LimitError(
+                    f"a row with {counted(int(counts[place]), 'missing cell')} cannot be summed out, since "
+                    f"{str(error).partition('. ')[0]}. The --time-limit is {limit:g} s, for "
+                    f"{counted(len(hard), 'such row')}: raise it, or leave out the rows that lack the most"
+                ) from error
         with open_executor(job.threads) as executor:
             yield from executor.map(batch, _batches(ways, counts, rows.shape[1] + hidden))
 

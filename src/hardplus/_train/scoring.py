@@ -9,7 +9,7 @@ from hardplus._exact.conditioning import condition
 from hardplus._exact.queries import Job, exact_log_z
 from hardplus._exact.results import LogZ
 from hardplus._support.budget import Budget
-from hardplus._train.moments import model_work, to_model
+from hardplus._train.moments import Distribution, model_work, to_model
 from hardplus._train.problem import Problem
 
 # A sum of this much work is done whatever the budget. An estimate gets at least this much.
@@ -29,6 +29,20 @@ class Scorer:
         # The work of AIS that this machine does in a second. Checks measure it.
         self._speed = 0.5 if is_timed else 1.0
 
+    @property
+    def least_work(self) -> float:
+        """About the least that a check can cost."""
+        return 1.5 * self._rows.work(self._problem.hidden)
+
+    @property
+    def _rows(self) -> Distribution:
+        return self._problem.validation or self._problem.stand_in
+
+    def of_independent_bits(self) -> float:
+        """Return what a check of a fresh start would find, or nearly."""
+        rates, seen = self._problem.data.rates, self._rows.rates
+        return float(seen @ np.log(rates) + (1 - seen) @ np.log1p(-rates))
+
     def log_z(self, parameters: Floats, seconds: float) -> LogZ:
         conditioned, threads = condition(to_model(parameters)), self._problem.executor.cores
         # Exact is worth waiting a little longer for.
@@ -41,8 +55,7 @@ class Scorer:
 
     def check(self, parameters: Floats, seconds: float, budget: Budget) -> tuple[float, float, float]:
         """Return the log-likelihood of the validation rows, or else of some of the data, between its likely ends."""
-        problem = self._problem
-        rows = problem.validation or problem.stand_in
+        problem, rows = self._problem, self._rows
         budget.record(rows.work(problem.hidden) / 2)
         if self._sum_work <= max(seconds, _INSTANT_WORK):
             budget.record(self._sum_work)

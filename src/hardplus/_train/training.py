@@ -27,10 +27,10 @@ _IN_REACH, _MOST_STEP_WORK = 1.1, 25.0
 # Exact steps restart until so many starts in a row gain nothing, and without a time limit only within this work.
 _PATIENCE, _RESTART_WORK = 3, 4.0
 # The warm start takes as long as so many exact steps, within this share of the budget, if that buys enough of its own.
-_WARM_EXACT_STEPS, _WARM_SHARE, _FEWEST_WARM_STEPS = 60, 0.25, 200
+_WARM_EXACT_STEPS, _WARM_SHARE, _FEWEST_WARM_STEPS = 60, 0.7, 200
 # PCD takes no more steps than this: without a time limit, and with one.
 _PCD_STEPS, _MOST_PCD_STEPS = 3000, 100_000
-# PCD stops for so many checks. These are the shares of the budget for them, and for the last score.
+# PCD stops for up to so many checks. These are the shares of the budget for them, and for the last score.
 _CHECKS, _CHECKS_SHARE, _SCORE_SHARE = 8, 0.1, 0.15
 _WORSE_CHECKS = 3
 # To lose less than this share of what has been gained is only noise.
@@ -109,21 +109,22 @@ def train_exactly(
 
 
 def train_by_pcd(problem: Problem, budget: Budget, start: Floats | None = None) -> Trained:
-    """The first check is of the start. Each later one replaces the best model, or if it is surely worse goes back."""
+    """Each check replaces the best model, unless it is surely worse. After a setback, the run goes back to the best."""
     steps = _MOST_PCD_STEPS if budget.is_timed else _PCD_STEPS
     if not budget.is_timed:
         budget.expect(min(_USUAL_WORK, 2 * steps * _pcd_work(problem)))
     whole, scorer = budget.left, Scorer(problem, is_timed=budget.is_timed)
     part = budget.part(1 - _SCORE_SHARE)
     run, pace = _persistent(problem, start), _Pace(problem, part, steps)
-    # The likelihood began at `first`, and has surely reached `bar`.
-    best, first, bar, worse, stopped = (run.average, run.decay), math.inf, -math.inf, 0, "limit"
+    checks = min(max(int(whole * _CHECKS_SHARE / scorer.least_work), 1), _CHECKS)
+    seconds = whole * _CHECKS_SHARE / checks
+    best, worse, stopped = (run.average, run.decay), 0, "limit"
     try:
+        # The likelihood began at `first`, and has surely reached `bar`.
+        bar = first = scorer.of_independent_bits() if start is None else scorer.check(best[0], seconds, part)[0]
         while pace.share_left > 0 or not run.steps:
-            if bar > -math.inf:
-                pace.advance(run, (math.ceil(_CHECKS * pace.share_left - 0.5) - 1) / _CHECKS)
-            low, likelihood, high = scorer.check(run.average, whole * _CHECKS_SHARE / _CHECKS, part)
-            first = likelihood if bar == -math.inf else first
+            pace.advance(run, (math.ceil(checks * pace.share_left - 0.5) - 1) / checks)
+            low, likelihood, high = scorer.check(run.average, seconds, part)
             bar, worse = max(bar, low), worse + 1 if high < bar else 0
             if not worse:
                 best = run.average, run.decay
