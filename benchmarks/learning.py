@@ -19,8 +19,8 @@ from hardplus._exact.executors import Threads
 from hardplus._train.moments import Distribution, from_model, model_moments
 
 CORPUS = Path(os.environ["HARDPLUS_CORPUS"])
-PEER_RATES, PEER_BATCH = (0.01, 0.03, 0.1), 32
-PCD_SECONDS, AIS_SECONDS = 30, 5
+PEER_RATES, PEER_BATCH = (0.003, 0.01, 0.03), 32
+PCD_SECONDS, AIS_SECONDS = 30, 15
 
 
 def digits() -> tuple[np.ndarray, np.ndarray]:
@@ -80,15 +80,17 @@ def nltcs() -> None:
 
 
 def rows() -> None:
-    """Noisy copies of the digits, so that no two rows are alike."""
-    rng, train = np.random.default_rng(0), digits()[0].astype(np.uint8)
-    for copies in (2, 20):
-        data = np.vstack([train ^ (rng.random(train.shape) < 0.01) for _ in range(copies)])
+    """Noisy copies of the middle of each digit, so that no two rows are alike."""
+    rng, train = np.random.default_rng(0), digits()[0][:, 336:448].astype(np.uint8)
+    hardplus.train(train, 4, method="pcd", time_limit=0.1)
+    for copies in (5, 50):
+        data = np.vstack([train ^ (rng.random(train.shape) < 0.03) for _ in range(copies)])
         tracemalloc.start()
-        taken = seconds(lambda data=data: hardplus.train(data, 8, threads=1))
+        hardplus.train(data, 4, threads=1, time_limit=1)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        print(f"| {len(data):,} rows, 8 units | {taken:.0f} s, and at most {peak / data.size:.1f} bytes a cell |")
+        taken = seconds(lambda data=data: hardplus.train(data, 4, threads=1))
+        print(f"| {len(data):,} x 112 bits, 4 units | {taken:.1f} s, and {peak / 1e6:.0f} MB at most |", flush=True)
 
 
 PARTS = {part.__name__: part for part in (mnist, gradient, pcd, nltcs, rows)}

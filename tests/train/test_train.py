@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -228,3 +229,19 @@ def test_bad_input_is_named(cli, write, arguments, code, message):
 def test_a_bad_cell_of_an_array_is_named():
     with pytest.raises(InputError, match=r"row 2, column 3 holds 0\.5"):
         hardplus.train([[0, 1, 1], [1, 0, 0.5]])
+
+
+def test_rows_are_checked_in_blocks_that_agree_on_spins(monkeypatch):
+    monkeypatch.setattr("hardplus._support.arguments._BLOCK_CELLS", 2)
+    with pytest.raises(InputError, match="row 4, column 2 holds 0"):
+        hardplus.train([[1, 1], [-1, 1], [1, 1], [1, 0]])
+
+
+def test_the_data_is_never_held_as_floats():
+    rows = np.random.default_rng(0).integers(0, 2, (100_000, 100), dtype=np.uint8)
+    hardplus.train(rows[:99], 1, method="pcd", time_limit=1e-6)
+    tracemalloc.start()
+    hardplus.train(rows, 1, time_limit=1e-6)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * rows.size

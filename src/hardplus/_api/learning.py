@@ -168,7 +168,7 @@ def train(
         log_z = trained.log_z()
         likelihood = sample.mean_log_weight(trained.parameters, executor) - log_z.value
         held_out_likelihood = held_out.mean_log_weight(trained.parameters, executor) - log_z.value if held_out else None
-    warnings += doubts + tuple(f"the model is fine, but as to its likelihood, {doubt}" for doubt in log_z.warnings)
+    warnings += doubts + tuple(f"as to the likelihood, {doubt}" for doubt in log_z.warnings)
     warnings += ("training was interrupted, and this is the best model so far",) * (trained.stopped == "interrupted")
     course = trained.decay, trained.steps, trained.stopped, seed
     rows = int(sample.rows)

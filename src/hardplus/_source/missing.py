@@ -45,7 +45,7 @@ def complete(
     whole = subject.target if isinstance(subject, Posed) else subject.whole
     has_gaps = rows.max(axis=1, initial=0) == MISSING
     logs, chances = np.empty(len(rows)), rows.astype(np.float64) if with_chances else None
-    logs[~has_gaps] = whole.log_weight(rows[~has_gaps])
+    logs[~has_gaps] = whole.log_weight(rows[~has_gaps] if has_gaps.any() else rows)
     if len(gapped := np.flatnonzero(has_gaps)):
         firsts, groups = distinct_rows(rows[gapped])
         own_logs, own_chances = _complete_distinct(whole, rows[gapped[firsts]], job, with_chances, may_skip)

@@ -20,6 +20,7 @@ DEFAULT_EPS = 1e-3
 MISSING = 2
 ONLY_WHOLE_ROWS = "only score and impute take missing cells, so fill it in or drop the row"
 BIT_SPELLINGS = {"0": 0, "1": 1, "false": 0, "true": 1}
+_BLOCK_CELLS = 1 << 20
 
 Seed = int | np.random.Generator | None
 
@@ -120,54 +121,63 @@ def as_rows(values: ArrayLike, visible: int | None = None, *, may_miss: bool = F
 
     With `may_miss`, a cell that is NaN, None or masked becomes `MISSING`.
     """
-    rows, is_missing = _cells_of(values)
+    rows = _cells_of(values)
     if rows.ndim != 2:
         raise InputError(f"the data must be rows of bits, but has shape {rows.shape}")
     if not len(rows):
         raise InputError("there are no rows of bits")
     if visible not in (None, rows.shape[1]):
         raise InputError(f"the data has {rows.shape[1]} columns, but the model has {visible} visible units")
-    is_one = (rows == 1) & ~is_missing
-    is_fine = is_one | is_missing
-    if not np.all(is_fine | (rows == 0)) and not np.all(is_fine | (rows == -1)):
-        is_spins = np.count_nonzero(rows == -1) > np.count_nonzero(rows == 0)
-        raise _no_bit(rows, ~is_fine & (rows != -int(is_spins)))
-    if not may_miss and is_missing.any():
-        row, column = np.unravel_index(is_missing.argmax(), rows.shape)
-        raise InputError(f"row {row + 1}, column {column + 1} is missing; {ONLY_WHOLE_ROWS}")
-    bits: Bits = np.ascontiguousarray(is_one).view(np.uint8)
-    bits[is_missing] = MISSING
+    bits, size = np.empty(rows.shape, dtype=np.uint8), max(1, _BLOCK_CELLS // max(1, rows.shape[1]))
+    # The value of a bit that is off: 0 or -1, whichever prevails in the first rows that have either.
+    low = None
+    for start in range(0, len(rows), size):
+        cells, is_missing = _with_gaps(rows[start : start + size])
+        if low is None:
+            zeros, spins = (np.count_nonzero((cells == each) & ~is_missing) for each in (0, -1))
+            low = -int(spins > zeros) if zeros or spins else None
+        is_one = cells == 1
+        if (is_bad := ~(is_one | is_missing | (cells == (low or 0)))).any():
+            raise _no_bit(cells, is_bad, start)
+        if not may_miss and is_missing.any():
+            row, column = np.argwhere(is_missing)[0]
+            raise InputError(f"row {start + row + 1}, column {column + 1} is missing; {ONLY_WHOLE_ROWS}")
+        bits[start : start + size] = np.where(is_missing, np.uint8(MISSING), is_one)
     return bits
 
 
-def _cells_of(values: Any) -> tuple[NDArray[Any], Mask]:
-    """Return an array whose cells can be compared with numbers, and which of them are missing."""
+def _cells_of(values: Any) -> NDArray[Any]:
+    """Return a masked array whose cells can be compared with numbers. An array is not copied."""
     if hasattr(values, "tocsr"):
         # Bits become bytes before the zeros are filled in.
         matrix = values.tocsr()
         values = (matrix.astype(np.uint8) if np.isin(matrix.data, (0, 1)).all() else matrix).toarray()
-    if hasattr(values, "isna") and (cells := values.to_numpy()).dtype == object:
+    if hasattr(values, "isna"):
+        frame, values = values, values.to_numpy()
         # pandas' own NA is neither equal nor unequal to anything.
-        values = np.where(values.isna(), None, cells)
+        values = np.where(frame.isna(), None, values) if values.dtype == object else values
     try:
-        array = np.ma.asanyarray(values)
+        cells: NDArray[Any] = np.ma.asanyarray(np.asarray(values) if isinstance(values, np.matrix) else values)
     except ValueError as error:
         raise InputError("the data is not a rectangular array") from error
-    cells, is_missing = np.asarray(array.data), np.ma.getmaskarray(array)
     if cells.dtype.kind in "SU":
         # One word in a list has made text of all its numbers.
-        cells = np.array(values, dtype=object)
+        cells = np.ma.array(values, dtype=object)
     if cells.dtype.kind not in "biufO":
         raise InputError(f"the data must hold real numbers, not {cells.dtype}")
-    if cells.dtype == object:
-        is_missing = is_missing | np.equal(cells, None)  # type: ignore[call-overload]
-    return cells, is_missing | (cells != cells)
+    return cells
 
 
-def _no_bit(cells: NDArray[Any], is_bad: Mask) -> InputError:
+def _with_gaps(block: NDArray[Any]) -> tuple[NDArray[Any], Mask]:
+    cells = np.ma.getdata(block)
+    is_missing = np.ma.getmaskarray(block) | (cells != cells)
+    return cells, is_missing | np.equal(cells, None) if cells.dtype == object else is_missing  # type: ignore[call-overload]
+
+
+def _no_bit(cells: NDArray[Any], is_bad: Mask, rows_above: int = 0) -> InputError:
     row, column = np.unravel_index(is_bad.argmax(), cells.shape)
     value = quoted(cell) if isinstance(cell := cells[row, column], str) else cell
-    return InputError(f"the data must be 0 or 1, but row {row + 1}, column {column + 1} holds {value}")
+    return InputError(f"the data must be 0 or 1, but row {rows_above + row + 1}, column {column + 1} holds {value}")
 
 
 def indices_fit(indices: NDArray[Any], starts: NDArray[Any], size: int) -> bool:
