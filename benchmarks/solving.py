@@ -74,9 +74,11 @@ def annealing_table() -> None:
         annealer = Annealer(model, {}, needs_kicks=(needs_kicks := problem.has_objective and problem.has_constraints))
         theirs = [partial(read_by_dwave, target, bqm, sweeps) for bqm in bqms for sweeps in SWEEPS]
         ours = [partial(read_by_us, annealer, repeats) for repeats in REPEATS]
+        usual = per_hit(target, best, theirs[SWEEPS.index(1000)], SECONDS)
+        # Screening is short, and may pick a setting that is worse than the default.
         pairs = [
-            (per_hit(target, best, theirs[SWEEPS.index(1000)], SECONDS), cold_start(model, needs_kicks, best)),
-            (tuned(target, best, theirs), tuned(target, best, ours)),
+            (usual, cold_start(model, needs_kicks, best)),
+            (min(usual, tuned(target, best, theirs)), tuned(target, best, ours)),
         ]
         print("|", " | ".join([name, *(cell for pair in pairs for cell in compared(*pair))]), "|", flush=True)
 
