@@ -115,7 +115,9 @@ def log_z_table(limit: float) -> Table:
 
     headings = "Size", "Largest weight", "NumPy, terms/s", "One core, terms/s", "x NumPy", "Of the limit"
     table = Table("Enumeration", *headings, "Two cores / one", "Marginals / log Z", box=box.MARKDOWN)
-    for name, model in models.items():
+    for name, named in models.items():
+        # Without its target, whose variables would each take sums of their own.
+        model = hardplus.RBM(named.weights, named.visible_bias, named.hidden_bias)
         bits, units = sorted((model.visible, model.hidden))
         sample = BASELINE_TERMS // units
         baseline, one, two, marginals = best_times(

@@ -204,7 +204,7 @@ def test_a_huge_offset_and_huge_parts_cost_no_accuracy():
         ({"given": {"x1": 0.5}}, hardplus.InputError, "0 or 1"),
         ({"given": "x1=1,x1=0"}, hardplus.InputError, "both 0 and 1"),
         ({"given": "x1=1,x2"}, hardplus.InputError, "must look like"),
-        ({"given": ["x1"]}, hardplus.InputError, "mapping"),
+        ({"given": ["x1"]}, hardplus.InputError, "an entry for each"),
         ({}, hardplus.LimitError, "out of reach.*hardplus sample"),
     ],
 )

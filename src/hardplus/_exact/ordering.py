@@ -112,7 +112,7 @@ def find_order(
         spent += len(graph) * _SECONDS_TO_ORDER_A_NODE
         # Search for a tenth of the time at stake; and briefly, where no order seems to exist.
         is_over = spent > min(goal / 10, 20.0) if best else attempt > 2 and spent > min(goal / 10, 0.5)
-        if attempt > 1 and (not graph or is_over):
+        if attempt > 1 and (not graph or is_over or spent > goal):
             break
         copy = {node: set(neighbours) for node, neighbours in graph.items()}
         if attempt == 1:

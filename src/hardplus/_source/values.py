@@ -19,7 +19,7 @@ from hardplus._targets.codebook import Codebook
 
 # Those sums may take this long in all, or this many times as long as the bits' marginals did.
 _LEAST_SECONDS, _MOST_TIMES = 20.0, 10.0
-_SECONDS_A_SUM = 2e-3
+_SECONDS_A_SUM, _TRIAL_SUMS = 2e-3, 256
 _FROM_THE_TARGET = (
     "a sum for each value would take too long, so `variables` has the target's marginals, and not the model's"
 )
@@ -47,8 +47,11 @@ def with_variables(
 
 def _of_values(variable: Variable, conditioned: Conditioned, job: Job, log_z: float, deadline: float) -> Floats:
     chances, given = np.zeros(variable.size), conditioned.given
+    start = time.monotonic()
     for index, code in enumerate(variable._codes(np.arange(variable.size)).tolist()):
-        if time.monotonic() > deadline:
+        # The first values show whether all of them can be done in time.
+        spent = time.monotonic() - start
+        if start + spent * (variable.size / index if index >= _TRIAL_SUMS else 1) > deadline:
             raise LimitError
         if all(given.get(unit, bit) == bit for unit, bit in zip(variable.units, code, strict=True)):
             narrower = condition_on(conditioned.whole, given | dict(zip(variable.units, code, strict=True)))
