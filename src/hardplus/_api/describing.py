@@ -15,11 +15,12 @@ from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError, LimitError
 from hardplus._exact.queries import Job
 from hardplus._formats.data import read_data
-from hardplus._formats.reads import Columns, read_reads
+from hardplus._formats.reads import Columns, is_sample_set, read_reads
 from hardplus._formats.targets import samples_or_target
 from hardplus._model import RBM
 from hardplus._report.trained import Trained
 from hardplus._support.arguments import DEFAULT_EPS, MISSING
+from hardplus._targets.codebook import Codebook
 from hardplus._targets.target import Target
 
 _EXACT_SECONDS, _ESTIMATE_SECONDS, _CHAIN_SECONDS, _DISTANCE_SECONDS = 20.0, 10.0, 5.0, 2.0
@@ -33,19 +34,23 @@ def rows_to_score(model: RBM, source: Any, format: str | None) -> tuple[Bits, tu
     codebook = as_subject(model, None).codebook
     if samples_or_target(source, format, codebook.names)[0] != "samples":
         return None
-    try:
-        reads = read_reads(source, Columns(codebook, [codebook.visible]))
-    except InputError:
-        # That reader takes counts, and this one missing cells.
-        data = read_data(source, codebook.bit_names, codebook)
-        return data.rows, data.warnings
-    rows = reads.repeated()
-    return None if _is_proved_of(model, source, format, rows) else (rows, reads.warnings)
+    rows, warnings = _rows_of(source, codebook)
+    return None if _is_proved_of(model, source, format, rows) else (rows, warnings)
+
+
+def _rows_of(source: Any, codebook: Codebook) -> tuple[Bits, tuple[str, ...]]:
+    """Read rows as `score` does, with their missing cells, or else as `decode` does, with their counts."""
+    if not is_sample_set(source):
+        with suppress(InputError):
+            data = read_data(source, codebook.bit_names, codebook)
+            return data.rows, data.warnings
+    reads = read_reads(source, Columns(codebook, [codebook.visible]))
+    return reads.repeated(), reads.warnings
 
 
 def _is_proved_of(model: RBM, source: Any, format: str | None, rows: Bits) -> bool:
     """The first row spares nearly every trained model the checker."""
-    if model.auxiliary:
+    if model.auxiliary or MISSING in rows[0]:
         return False
     error = float(model.log_weight(rows[0])) - math.log(np.count_nonzero((rows == rows[0]).all(axis=1)))
     # A column of counts is taken as it is, and plain rows by their shares.

@@ -74,7 +74,9 @@ class _Scored(NamedTuple):
 def goodness_of_fit(distribution: OfModel, states: Bits, counts: Ints | None, in_order: bool, seed: int) -> Goodness:
     """`in_order` is false if the rows are known not to stand in the order in which they were read."""
     # With the rows in the seed, a sample that was drawn with this very seed does not meet itself as a replica.
-    rng = np.random.default_rng([seed, zlib.crc32(np.packbits(states).tobytes())])
+    rng = np.random.default_rng(
+        [seed, zlib.crc32(np.packbits(states).data), 0 if counts is None else zlib.crc32(counts.data)]
+    )
     rows, warnings = _arranged(distribution, states, counts, in_order, rng)
     replicas = replicas_of(rows, distribution, rng)
     checks = [check for check in Pool(distribution.model, replicas.states, rng).checks() if check.sums.size]
