@@ -23,7 +23,7 @@ SIZES = ("spins", "auxiliary", "max_degree", "max_coupling", "max_field", "gap")
 
 
 def test_a_model_goes_through_every_command(cli):
-    made = cli("compile", "-e", PLAN, "--bits", 5, "--max-degree", 8, "-o", "m", "--json").json
+    made = cli("compile", "-e", PLAN, "--bits", 5, "--max-degree", 5, "-o", "m", "--json").json
     assert (made["verdict"], made["activation"], made["gap"] > 0) == ("proved", "hardplus", True)
     assert made["auxiliary"] > 0
     seen = cli("inspect", "m", "--json").json

@@ -155,11 +155,14 @@ class Problem:
         levels = [each.level for each in constraints_of(self.circuit(WHOLE).terms)]
         degree, width = options.limits.degree, max((len(level) - (() in level) for level in levels), default=0)
         is_narrow = width <= min(degree + 1, math.sqrt(2 * _MAX_SQUARE))
-        is_gentle = all(abs(step) <= _MAX_STEP for level in levels for cube, step in level.items() if cube)
-        # Whoever states a penalty, or counts units, may have the plain square in mind.
-        is_asked_for = options.penalty is not None or options.max_units < math.inf
-        styles = [WHOLE] * (is_narrow and (is_gentle or is_asked_for))
-        styles += [Style(max(GATES.width, min(degree - 1, 16)), 4), GATES]
+        largest = max((abs(step) for level in levels for cube, step in level.items() if cube), default=0)
+        styles = [Style(max(GATES.width, min(degree - 1, 16)), 4), GATES]
+        # Whoever states a penalty has the plain square in mind, and whoever counts units may need it.
+        most = _MAX_STEP if options.penalty is None else math.inf
+        if is_narrow and largest <= min(most, math.sqrt(2 * options.limits.coupling)):
+            styles.insert(0, WHOLE)
+        elif is_narrow and (options.penalty is not None or options.max_units < math.inf):
+            styles.append(WHOLE)
         by_size: dict[tuple[int, int], Style] = {}
         for style in styles:
             by_size.setdefault((self.circuit(style).size, len(self.circuit(style).terms)), style)
@@ -273,7 +276,8 @@ class Designer:
             return float(_REFINEMENT * (scales.exact.numerator if scales.largest < _MAX_KEPT else scales.exact))
         fitting = math.inf
         if options.is_whole:
-            fitting = self.limits.coupling / (self.problem.steepest(style, is_recentred, options.penalty) or 1e-300)
+            steepest = self.problem.steepest(style, is_recentred, options.penalty)
+            fitting = min(self.limits.coupling, self.limits.field) / (steepest or 1e-300)
         if scales.exact and (scales.exact <= fitting or not scales.largest):
             return float(scales.exact * int(max(1, min(fitting / scales.exact, _REFINEMENT))))
         fine = scales.coarsest(min(allowed, _FINE * scales.largest)) or math.inf
@@ -285,7 +289,9 @@ class Designer:
         least = ceilings.least
         if self.options.penalty is None:
             # A penalty that is provable however small it is must still be felt beside the objective.
-            usual = max(_HEADROOM * least, qubo.step * qubo.scale / (self.scales(design.style).exact or qubo.scale))
+            scales = self.scales(design.style)
+            felt = qubo.step / scales.exact if scales.exact else scales.median / 8
+            usual = max(_HEADROOM * least, qubo.scale * felt)
             return max(least, rounded(design.factor * usual, qubo.step))
         if (penalty := rounded(self.options.penalty * qubo.scale, 4)) >= least:
             return penalty

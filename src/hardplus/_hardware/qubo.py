@@ -54,6 +54,7 @@ class Scales:
         self._values = np.array([abs(value) for value, _ in numbers])
         self._steps = np.array([step for _, step in numbers])
         self.largest = float(self._values.max(initial=0.0))
+        self.median = float(np.median(self._values)) if numbers else 0.0
 
     def error(self, scale: float) -> float:
         nearest = np.rint(self._values * scale / self._steps) * self._steps / scale

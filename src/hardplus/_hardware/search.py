@@ -123,6 +123,8 @@ class _Search:
             yield from (design._replace(factor=max(1.0, design.factor * each)) for each in _PENALTY_STEPS)
         if self._can_stiffen(design):
             yield design._replace(is_stiff=not design.is_stiff)
+        if self._designer.options.is_whole:
+            yield design._replace(is_coarse=not design.is_coarse)
 
     def _mediators(self, design: Design) -> Iterator[Design]:
         for star, mixes_signs, excess in _MEDIATORS:
