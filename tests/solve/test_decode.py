@@ -87,7 +87,7 @@ def test_an_invalid_code_is_the_first_thing_broken_and_values_read_back(encoding
     target, output = hardplus.load_target(Target.from_expression(text), encoding=encoding), tmp_path / "rows.csv"
     result = hardplus.decode(target, oracle.states(target.visible), output=output)
     assert (result.feasible, result.best.objective) == (6, 3)
-    assert sum(count for label, count in result.broken.items() if "valid code" in label) == result.rows - 9
+    assert sum(count for label, count in result.broken.items() if label.startswith("the code of")) == result.rows - 9
     assert {row["c"] for row in csv.DictReader(output.read_text().splitlines())} == {"", "red", "'=green", "blue"}
 
     output.write_text(output.read_text().replace("'=green", "blue"))
