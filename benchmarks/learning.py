@@ -6,6 +6,8 @@ Name some of its parts to run only those: mnist, gradient, pcd, nltcs, rows.
 import gzip
 import os
 import sys
+import time
+import timeit
 import tracemalloc
 from pathlib import Path
 
@@ -19,7 +21,8 @@ from hardplus._exact.executors import Threads
 from hardplus._train.moments import Distribution, from_model, model_moments
 
 CORPUS = Path(os.environ["HARDPLUS_CORPUS"])
-PEER_RATES, PEER_BATCH = (0.003, 0.01, 0.03), 32
+# By its number of hidden units, rates on both sides of the best for scikit-learn.
+PEER_RATES, PEER_BATCH = {16: (0.03, 0.1, 0.3), 500: (0.001, 0.003, 0.01)}, 32
 PCD_SECONDS, AIS_SECONDS = 30, 15
 
 
@@ -33,7 +36,7 @@ def peer(rows: np.ndarray, hidden: int, rate: float, limit: float) -> hardplus.R
     shuffled = np.random.default_rng(0).permutation(rows).astype(np.float32)
     estimator = BernoulliRBM(hidden, learning_rate=rate, batch_size=PEER_BATCH, n_iter=1, random_state=0)
     with threadpool_limits(1):
-        [epoch] = best_times(lambda: estimator.fit(shuffled), rounds=2)
+        epoch = min(timeit.repeat(lambda: estimator.fit(shuffled), timer=time.process_time, number=1, repeat=3))
         return hardplus.load(estimator.set_params(n_iter=round(limit / epoch)).fit(shuffled))
 
 
@@ -47,7 +50,7 @@ def show(work: str, model: hardplus.RBM, test: np.ndarray | Path, **options: obj
 def mnist() -> None:
     train, test = digits()
     show("MNIST, 16 units, 60 s on two cores", hardplus.train(train, 16, time_limit=60, threads=2).model, test)
-    for rate in PEER_RATES:
+    for rate in PEER_RATES[16]:
         show(f"scikit-learn, 10 s at the rate {rate}", peer(train, 16, rate, 10), test)
 
 
@@ -67,7 +70,7 @@ def pcd() -> None:
     hardplus.train(train[:100], 1, method="pcd", time_limit=0.1)
     model = hardplus.train(train, 500, time_limit=PCD_SECONDS, threads=1).model
     show(f"MNIST, 500 units by PCD, {PCD_SECONDS} s on one core", model, test, **options)
-    for rate in PEER_RATES:
+    for rate in PEER_RATES[500]:
         show(f"scikit-learn at the rate {rate}", peer(train, 500, rate, PCD_SECONDS), test, **options)
 
 

@@ -122,6 +122,10 @@ def test_a_seed_gives_the_same_model_on_any_threads(method, monkeypatch):
     assert first == second != other
 
 
+def test_a_short_list_of_patterns_is_not_explained_away():
+    assert hardplus.train([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]], 4).mean_log_likelihood > -np.log(4) - 0.1
+
+
 def test_pcd_recovers_from_steps_that_are_far_too_long(monkeypatch):
     monkeypatch.setattr("hardplus._train.pcd._MOST_RATE", 100)
     monkeypatch.setattr("hardplus._train.pcd._RATE_BY_VARIANCE", 1e9)

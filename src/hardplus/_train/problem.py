@@ -20,6 +20,8 @@ _FIRST_PRECISION, _LEAST_PRECISION = 0.25, 0.01
 _MOST_TIGHTENING = 2.0
 # Where rows far outnumber weights, a prior up to this much tighter than the evidence asks scores better on new rows.
 _MOST_CAUTION = 3.0
+# A few short rows are more often a list of patterns than a sample, and a prior that fits a sample would erase them.
+_MOST_DECAY_A_COLUMN = 2e-4
 _STAND_IN_ROWS, _STAND_IN_CELLS = 2048, 1 << 22
 
 
@@ -44,7 +46,11 @@ class Problem:
 
     @property
     def first_decay(self) -> float:
-        return _FIRST_PRECISION / self.data.rows if self.decay is None else self.decay
+        return min(_FIRST_PRECISION / self.data.rows, self._most_decay) if self.decay is None else self.decay
+
+    @property
+    def _most_decay(self) -> float:
+        return _MOST_DECAY_A_COLUMN * self.data.visible
 
     @cached_property
     def stand_in(self) -> Distribution:
@@ -85,7 +91,7 @@ class Problem:
         information = spreads @ np.square(rows.states - self.data.rates)
         caution = min(max(1.0, size / information.size) ** 0.25, _MOST_CAUTION)
         precision = caution * float((information / (information + decay)).sum()) / squares
-        return min(max(precision, _LEAST_PRECISION) / size, _MOST_TIGHTENING * decay)
+        return min(max(precision, _LEAST_PRECISION) / size, _MOST_TIGHTENING * decay, self._most_decay)
 
 
 @dataclass(frozen=True, eq=False)
