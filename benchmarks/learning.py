@@ -21,8 +21,8 @@ from hardplus._exact.executors import Threads
 from hardplus._train.moments import Distribution, from_model, model_moments
 
 CORPUS = Path(os.environ["HARDPLUS_CORPUS"])
-# By its number of hidden units, rates on both sides of the best for scikit-learn.
-PEER_RATES, PEER_BATCH = {16: (0.03, 0.1, 0.3), 500: (0.001, 0.003, 0.01)}, 32
+# On both sides of the best rate for scikit-learn.
+PEER_RATES, PEER_BATCH = (0.001, 0.003, 0.01, 0.03), 32
 PCD_SECONDS, AIS_SECONDS = 30, 15
 
 
@@ -50,8 +50,7 @@ def show(work: str, model: hardplus.RBM, test: np.ndarray | Path, **options: obj
 def mnist() -> None:
     train, test = digits()
     show("MNIST, 16 units, 60 s on two cores", hardplus.train(train, 16, time_limit=60, threads=2).model, test)
-    for rate in PEER_RATES[16]:
-        show(f"scikit-learn, 10 s at the rate {rate}", peer(train, 16, rate, 10), test)
+    show("The corpus's model of 20 units, from scikit-learn", hardplus.load(CORPUS / "rbm/mnist_h20.npz"), test)
 
 
 def gradient() -> None:
@@ -70,7 +69,7 @@ def pcd() -> None:
     hardplus.train(train[:100], 1, method="pcd", time_limit=0.1)
     model = hardplus.train(train, 500, time_limit=PCD_SECONDS, threads=1).model
     show(f"MNIST, 500 units by PCD, {PCD_SECONDS} s on one core", model, test, **options)
-    for rate in PEER_RATES[500]:
+    for rate in PEER_RATES:
         show(f"scikit-learn at the rate {rate}", peer(train, 500, rate, PCD_SECONDS), test, **options)
 
 

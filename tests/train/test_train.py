@@ -122,7 +122,8 @@ def test_a_seed_gives_the_same_model_on_any_threads(method, monkeypatch):
     assert first == second != other
 
 
-def test_a_short_list_of_patterns_is_not_explained_away():
+def test_a_short_list_of_patterns_is_not_explained_away(monkeypatch):
+    monkeypatch.setattr(training, "_RESTART_WORK", 1.0)
     assert hardplus.train([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]], 4).mean_log_likelihood > -np.log(4) - 0.1
 
 
