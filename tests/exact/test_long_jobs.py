@@ -64,12 +64,25 @@ def test_a_stored_checkpoint_of_version_1_resumes(tmp_path):
     np.testing.assert_allclose(np.r_[result.visible, result.hidden], np.r_[fresh.visible, fresh.hidden], atol=1e-13)
 
 
+def stored_sparse_model(per_thousand):
+    places = np.arange(60 * 70)
+    numbers = (places**2 % 101 - 50) / 64
+    return hardplus.RBM((numbers * (places**2 % 1009 < per_thousand)).reshape(60, 70), numbers[:60], numbers[:70])
+
+
+def test_a_stored_elimination_resumes_from_its_tables(tmp_path, monkeypatch):
+    monkeypatch.setattr(ordering, "_NUMPY_ENTRIES", 0)
+    model, reports = stored_sparse_model(28), []
+    shutil.copy(STORED.with_name("v2-paused.checkpoint"), tmp_path / "saved")
+    options = {"method": "eliminate", "checkpoint": tmp_path / "saved", "progress": lambda a, b: reports.append(a / b)}
+    assert hardplus.log_z(model, **options).value == pytest.approx(hardplus.log_z(model).value, rel=1e-14)
+    assert reports[0] >= 0.5
+
+
 def test_a_stored_elimination_resumes_with_its_own_cutset(tmp_path, monkeypatch):
     # Today's search would fix no node.
     monkeypatch.setattr(ordering, "_CHEAP_CUTS", 0)
-    places = np.arange(60 * 70)
-    numbers = (places**2 % 101 - 50) / 64
-    model = hardplus.RBM((numbers * (places**2 % 1009 < 48)).reshape(60, 70), numbers[:60], numbers[:70])
+    model = stored_sparse_model(48)
     shutil.copy(STORED.with_name("v1-elimination.json"), tmp_path / "saved")
     reports = []
     result = hardplus.log_z(model, checkpoint=tmp_path / "saved", progress=lambda a, b: reports.append(a / b))

@@ -17,6 +17,7 @@ import hardplus
 from hardplus import InputError, Target
 from hardplus._formats import model_file
 
+FILES = Path(__file__).parents[1] / "files"
 SECRET = "3*salary_cap - 1.25*other; salary_cap + other + third <= 2"
 
 
@@ -200,3 +201,16 @@ def test_a_forged_scale_only_loses_the_proof(cli, scale):
     hardplus.convert(source, to="softplus", margin=1, output="m")
     rewrite("m", lambda _h, _t, entries, _a: entries["sources"][0].update(scale=scale))
     assert cli("verify", "m").code == 3
+
+
+@pytest.mark.parametrize("name", ["auxiliary", "categories", "converted", "ground-state", "one-of-n"])
+def test_stored_files_of_version_2_still_prove(name):
+    verdict = hardplus.verify(FILES / f"v2-{name}.safetensors")
+    assert (verdict.verdict, verdict.reason.startswith("the certificate")) == ("proved", True)
+
+
+def test_a_stored_file_of_version_2_keeps_its_variables_and_labels():
+    answer = hardplus.solve(path := FILES / "v2-categories.safetensors")
+    assert (answer.values, answer.objective) == ({"c": "blue", "n": 6}, 1.6)
+    with pytest.raises(InputError, match="c != 'blue' or n >= 4"):
+        hardplus.solve(path, given={"c": "blue", "n": 3})
