@@ -198,6 +198,11 @@ def test_a_variable_with_a_cost_for_each_value_is_one_hot_by_default():
         assert Target.from_expression(f"x in range(1000); {condition}").variables[0].encoding == "binary"
 
 
+def test_a_limit_that_rules_out_a_code_leaves_the_true_refusal():
+    with pytest.raises(hardplus.LimitError, match="the largest that is built"):
+        construct("exactly:1:20000", max_weight=10)
+
+
 def test_a_hardplus_code_converts_to_softplus():
     source = construct("exactly:1:25", activation="hardplus").model
     states = np.random.default_rng(0).random((300, 25)) < np.linspace(0, 1, 300)[:, None] ** 3

@@ -12,7 +12,7 @@ import numpy as np
 
 from hardplus._compiler.assembly import Block
 from hardplus._compiler.clusters import MAX_WIDTH, component_labels, factor_scopes
-from hardplus._compiler.codes import code_piece
+from hardplus._compiler.codes import can_code, code_piece
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Parts
 from hardplus._compiler.pieces import Piece
@@ -59,7 +59,7 @@ def ways_to_split(terms: Sequence[Term], goal: Goal) -> list[Parts | CodedParts]
     groups = find_groups(terms)
     is_alone = len(groups) == 1 and not _is_left(terms, groups).any()
     share = goal if is_alone else goal.shared_by(len(groups), 1)
-    codes = {group: piece for group in groups if (piece := code_piece(group, share)) is not None}
+    codes = {group: code_piece(group, share) for group in groups if can_code(group, share)}
     if not codes:
         return [Parts(terms, goal)]
     scopes = factor_scopes(terms)

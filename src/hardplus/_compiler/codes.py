@@ -25,16 +25,16 @@ _TAIL_SHARE = 1 / 16
 def code_constructions(term: Term, goal: Goal) -> Iterator[Construction[Piece]]:
     """Among other terms, whether a code pays depends on them all, which `CodedParts` decides."""
     for group in find_groups([term]) if goal.is_whole else ():
-        yield Construction(0, len(group.literals) * group.units, partial(code_piece, group, goal))
+        if can_code(group, goal):
+            yield Construction(0, len(group.literals) * group.units, partial(code_piece, group, goal))
 
 
-def code_piece(group: Group, goal: Goal) -> Piece | None:
-    """Return None for threshold units, and where the limit on weights is too low."""
-    if goal.activation.is_step:
-        return None
+def can_code(group: Group, goal: Goal) -> bool:
+    return not goal.activation.is_step and _design(group, goal)[2] <= goal.max_weight
+
+
+def code_piece(group: Group, goal: Goal) -> Piece:
     constant, reward, weight = _design(group, goal)
-    if weight > goal.max_weight:
-        return None
     literals = np.array(group.literals)
     codes = numbered_states(0, len(literals), group.units).T.astype(np.float64)
     weights, coefficients = weight * (2 * codes - 1), reward - weight * codes.sum(axis=0)

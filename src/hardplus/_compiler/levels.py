@@ -67,7 +67,8 @@ def valley_constructions(term: Ridge, goal: Goal) -> Iterator[Construction[Piece
     hinge = Units(scope, 2 * fall * steps[None], np.array([bias]))
     line = collected(affine(first), Polynomial(Cubes.of(form), -fall * np.array(list(form.values()))))
     hint = {"series": [first, -fall]} if is_counted else {"parabola": [first, -fall, 0.0]}
-    yield Construction(0, size, lambda: Piece(line, units=[hinge], hint=hint))
+    if np.abs(hinge.weights).max() <= goal.max_weight:
+        yield Construction(0, size, lambda: Piece(line, units=[hinge], hint=hint))
 
 
 def _filled(values: Floats, ceiling: float, goal: Goal) -> Floats:
