@@ -15,12 +15,15 @@ from hardplus._compiler.clusters import MAX_WIDTH, component_labels, factor_scop
 from hardplus._compiler.codes import can_code, code_piece
 from hardplus._compiler.goal import Goal
 from hardplus._compiler.parts import Parts
-from hardplus._compiler.pieces import Piece
+from hardplus._compiler.pieces import MAX_WORK, Piece
 from hardplus._compiler.polynomials import ZERO
 from hardplus._core.arrays import Mask
 from hardplus._core.cubes import Cubes
 from hardplus._core.terms import Term
 from hardplus._targets.groups import Group, find_groups, first_factors
+
+# A large target is not built twice for groups that make up less than this share of the work.
+_LEAST_SHARE = 0.01
 
 
 class CodedParts:
@@ -64,17 +67,19 @@ def ways_to_split(terms: Sequence[Term], goal: Goal) -> list[Parts | CodedParts]
         return [Parts(terms, goal)]
     scopes = factor_scopes(terms)
     sure = _sure_to_pay(list(codes), scopes.take(np.flatnonzero(_is_left(terms, codes) & (scopes.widths > 1))))
-    likely = [group for group in codes if group not in sure]
+
+    def split(chosen: set[Group]) -> Parts | CodedParts:
+        pieces = {group: piece for group, piece in codes.items() if group in chosen}
+        return CodedParts(terms, pieces, goal) if pieces else Parts(terms, goal)
+
+    first, likely = split(sure), [group for group in codes if group not in sure]
+    work, pairs = sum(first.works.values()), sum(len(group.literals) ** 2 for group in likely)
+    if goal.spare_work < work <= MAX_WORK and pairs < _LEAST_SHARE * work:
+        return [first]
     # Under a limit on weights, a star serves few pairs.
     if likely and goal.max_weight == math.inf:
         likely = _likely_to_pay(likely, _cliques_of(terms, scopes, _is_left(terms, codes)))
-    choices = [sure, sure.union(likely)] if likely else [sure]
-    return [
-        CodedParts(terms, {group: codes[group] for group in codes if group in chosen}, goal)
-        if chosen
-        else Parts(terms, goal)
-        for chosen in choices
-    ]
+    return [first, split(sure.union(likely))] if likely else [first]
 
 
 def _is_left(terms: Sequence[Term], groups: Collection[Group]) -> Mask:
