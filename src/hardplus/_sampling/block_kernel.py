@@ -38,6 +38,8 @@ from hardplus._support.simd import (
 Sums = NDArray[np.int32]
 
 WORD = 64
+# Each chain of a block fetches so many words' worth of the next tile ahead of time.
+_PARTS_A_CHAIN = 3
 _ROUNDER = 1.5 * 2.0**23
 _TAYLOR = tuple(math.log(2) ** power / math.factorial(power) for power in range(5))
 # Slots from here on give a unit the bits that follow its first 16.
@@ -161,6 +163,13 @@ def _add_short_rows(sums: ArrayView, at: Vector, rows: ArrayView, origin: Vector
     sums.add(at + WORD // 2, highs)
 
 
+@vectorised()
+def _prefetch(array: ArrayView, start: Vector) -> None:
+    """Begin to fetch a word's worth of 32-bit numbers. They may lie past the array's end."""
+    for line in range(0, WORD, 16):
+        array.prefetch(start + line)
+
+
 @inlined
 def _draw_exactly(tables: Tables, state: Ints, unit: int, beta: float, key: int, chain: int, clock: int) -> bool:
     """Draw one unit from its float64 input and 69 random bits."""
@@ -218,6 +227,10 @@ def _add_changes(tables: Tables, layer: int, scratch: Scratch, chains: int) -> N
     for column in range(0, width, WORD):
         origin = (layer * width + column) * height
         for chain in range(chains):
+            # The processor cannot foresee the next chain's sums, nor the next tile.
+            _prefetch(scratch.sums[chain], tables.bounds[2] + at + column)
+            for part in range(chain * _PARTS_A_CHAIN, (chain + 1) * _PARTS_A_CHAIN if chains > 1 else 0):
+                _prefetch(tables.rows, ((origin + WORD * height) >> tables.is_short) + part * WORD)
             if tables.is_short:
                 _add_short_rows(scratch.sums[chain], at + column, tables.rows, origin // 2, scratch.changes[chain])
             else:

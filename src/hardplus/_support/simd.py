@@ -247,6 +247,13 @@ class ArrayView:
     def add(self, start: Vector | int, vector: Vector) -> None:
         self.store(start, self.load(start, vector.count) + vector)
 
+    def prefetch(self, place: Vector) -> None:
+        """Begin to read a line into the second cache."""
+        address = self._builder.bitcast(self._pointer(place, None), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
+        function = cgutils.get_or_insert_function(self._builder.module, kind, "llvm.prefetch.p0")
+        self._builder.call(function, [address, I32(0), I32(2), I32(1)])
+
     def _pointer(self, start: Vector | int, count: int | None) -> Any:
         address = self._builder.gep(self._data, [I64(start) if isinstance(start, int) else start.value])
         return self._builder.bitcast(address, ir.VectorType(self._element, count).as_pointer()) if count else address
