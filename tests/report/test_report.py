@@ -87,6 +87,12 @@ def test_the_suggested_commands_work_and_keep_the_targets_options(cli):
         assert cli(*["0.1" if word == "60" else word for word in command]).code == 0, command
 
 
+def test_evidence_on_a_category_goes_into_the_suggested_commands(write):
+    path, evidence = write("c in ('red', 'green', 'blue'); a + (c == 'red')", "p.expr"), {"c": "red", "a": True}
+    page = Page(hardplus.report(hardplus.compile(path, evidence=evidence).model, path, evidence=evidence).html)
+    assert any("--evidence=c=red,a=1" in command for command in page.commands)
+
+
 def test_a_model_built_for_a_margin_is_pointed_to_it(cli):
     hardplus.compile("parity:4", margin=2, activation="threshold", output="m")
     page = Page(hardplus.report("m", "parity:4").html)

@@ -191,3 +191,12 @@ def test_given_takes_an_array(subject):
         hardplus.log_z(subject, given=[1, 0])
     with pytest.raises(InputError, match=r"0, 1 or NaN, but column 2 holds 0\.5"):
         hardplus.log_z(subject, given=[1, 0.5, NAN])
+
+
+def test_impute_sums_out_auxiliary_units_and_leaves_them_out():
+    target = hardplus.Target.from_expression("a + 2*b + 3*c + d + e + f <= 5; a*b*c*d*e*f + a")
+    model = hardplus.compile(target, auxiliary=True).model
+    rows = [[None, 1, None, 0, 0, 0], [1, None, 0, 1, 1, None]]
+    result = hardplus.impute(model, rows)
+    assert (model.auxiliary > 0, result.missing, result.names) == (True, 4, tuple("abcdef"))
+    np.testing.assert_allclose(result.probabilities, hardplus.impute(target, rows).probabilities, atol=5e-3)

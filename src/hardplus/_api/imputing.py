@@ -120,8 +120,14 @@ def impute(
         found = complete(posed, rows, exact_job, with_chances=True, may_skip=may_skip).chances
         assert found is not None
         chances = found
-    missing, warnings = int(np.count_nonzero(rows == MISSING)), posed.warnings + table.warnings
-    result = Imputation(chances, len(rows), missing, names=table.names, path=name_of(output), warnings=warnings)
+    # Auxiliary units are summed over, and not shown, unless the data has some of their values.
+    added = posed.whole.auxiliary if isinstance(posed, Conditioned) else 0
+    shown = slice(-added if added and np.all(rows[:, -added:] == MISSING) else None)
+    table = table._replace(rows=rows[:, shown], names=table.names[shown])
+    missing, warnings = int(np.count_nonzero(table.rows == MISSING)), posed.warnings + table.warnings
+    result = Imputation(
+        chances[:, shown], len(rows), missing, names=table.names, path=name_of(output), warnings=warnings
+    )
     if len(left := np.flatnonzero(np.isnan(chances).any(axis=1))) and isinstance(posed, Conditioned):
         chances[left], error = estimate_chances(posed.whole, rows[left], job, seed)
         warning = (
@@ -129,5 +135,5 @@ def impute(
         )
         result = replace(result, method="gibbs", standard_error=error, seed=seed, warnings=(*warnings, warning))
     if output is not None:
-        write_filled(output, table, chances)
+        write_filled(output, table, result.probabilities)
     return result

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hardplus._api.arguments import Encodings, Evidence, TargetLike, name_of
-from hardplus._api.jobs import as_job, as_subject, check_rows_output, naming_the_cause, read_rows_to_score
+from hardplus._api.jobs import as_job, as_subject, check_rows_output, naming_the_cause, read_rows
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import InputError
 from hardplus._exact.conditioning import Conditioned
@@ -261,7 +261,7 @@ def score(
         encoding=encoding,
     )
     check_rows_output(output, model, data)
-    table = read_rows_to_score(subject, data)
+    table = read_rows(subject, data)
     posed, rows = replace(subject.posed, warnings=subject.posed.warnings + table.warnings), table.rows
     missing, start = int(np.count_nonzero(rows == MISSING)), time.monotonic()
     whole_rows = rows[rows.max(axis=1) < MISSING] if missing else rows

@@ -103,7 +103,7 @@ def as_subject(
     return Subject(posed, posed.codebook)
 
 
-def read_rows(subject: Subject, data: ArrayLike | PathLike) -> Data:
+def _read_every_unit(subject: Subject, data: ArrayLike | PathLike) -> Data:
     """Read DATA for a subject, whose given bits fill the cells that are missing."""
     posed = subject.posed
     names, hidden = (posed.target.names, 0) if isinstance(posed, Posed) else (posed.whole.names, posed.whole.hidden)
@@ -116,10 +116,10 @@ def read_rows(subject: Subject, data: ArrayLike | PathLike) -> Data:
     return table
 
 
-def read_rows_to_score(subject: Subject, data: ArrayLike | PathLike) -> Data:
+def read_rows(subject: Subject, data: ArrayLike | PathLike) -> Data:
     """The rows may leave out a model's auxiliary units, which are then missing cells."""
     try:
-        return read_rows(subject, data)
+        return _read_every_unit(subject, data)
     except InputError:
         if isinstance(posed := subject.posed, Posed) or not (added := posed.whole.auxiliary):
             raise

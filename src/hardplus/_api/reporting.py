@@ -164,7 +164,8 @@ def _checked(question: Question, arguments: tuple[str, ...], seed: int, progress
 def _as_typed(target: object, options: Mapping[str, object]) -> tuple[str, ...]:
     stated = {name: value for name, value in options.items() if value != NO_TARGET_OPTIONS[name]}
     if isinstance(evidence := stated.get("evidence"), Mapping):
-        stated["evidence"] = ",".join(f"{name}={int(bit)}" for name, bit in evidence.items()) or "none"
+        pairs = (f"{name}={int(value) if value in (0, 1) else value}" for name, value in evidence.items())
+        stated["evidence"] = ",".join(pairs) or "none"
     flags = (f"--{name.replace('_', '-')}={value}" for name, value in stated.items())
     return as_argument(name_of(target) or "TARGET"), *flags
 
