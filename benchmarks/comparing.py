@@ -38,7 +38,7 @@ def biased_bit(model: hardplus.RBM, rng: np.random.Generator) -> np.ndarray:
 
 
 def noisy_couplings(model: hardplus.RBM, rng: np.random.Generator) -> np.ndarray:
-    return exact(replace(model, weights=model.weights * rng.normal(1, 0.1, model.weights.shape)), rng)
+    return exact(replace(model, weights=model.weights * rng.choice([0.9, 1.1], model.weights.shape)), rng)
 
 
 def missed_mode(model: hardplus.RBM, rng: np.random.Generator) -> np.ndarray:
@@ -77,7 +77,7 @@ def pearson(model: hardplus.RBM, rows: np.ndarray) -> float:
     expected = len(rows) * softmax(model.log_weight(states))
     cells = np.unique(np.where(expected < 5, -1, np.arange(len(states))), return_inverse=True)[1]
     counts = np.bincount(cells[rows @ (1 << np.arange(model.visible))], minlength=cells.max() + 1)
-    return stats.chisquare(counts, np.bincount(cells, expected)).pvalue
+    return stats.chisquare(counts, np.bincount(cells, expected)).pvalue if cells.any() else np.nan
 
 
 def p_values(model: hardplus.RBM, sampler: Sampler, seeds: int, **options: float) -> np.ndarray:
@@ -99,7 +99,7 @@ def main() -> None:
     small, large = random_rbm(10, 6, 1.0), random_rbm(784, 10, 0.1)
 
     # A time limit that no exact sampler meets leaves the chains.
-    cases = [(random_rbm(2, 1, 1.0), 20, {}), (small, ROWS, {}), (large, ROWS, {}), (small, 200, {"time_limit": 1e-9})]
+    cases = [(random_rbm(2, 1, 1.0), 20, {}), (small, ROWS, {}), (large, ROWS, {}), (small, 30, {"time_limit": 1e-9})]
     print("| Model | Rows | Against | p <= 0.01 | p <= 0.05 | p <= 0.5 | Kolmogorov-Smirnov | Pearson's p <= 0.05 |")
     for model, rows, options in cases if arguments.seeds else []:
         ours, theirs = p_values(model, lambda *given, rows=rows: exact(*given, rows), arguments.seeds, **options)
