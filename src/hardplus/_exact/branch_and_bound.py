@@ -27,8 +27,8 @@ _MAX_UNITS = 62
 _UNITS_A_TASK = 12
 # A call of the kernel cannot be interrupted, so it takes only as many boxes as use this many weights.
 _CALL_ENTRIES = 1 << 22
-_FEWEST_CLIMBS, _MOST_CLIMBS, _CLIMB_STEPS = 32, 1024, 20
-# A guess: trained models take a few times less, and those with very small weights can take far more.
+_FEWEST_CLIMBS, _MOST_CLIMBS, _CLIMB_STEPS = 32, 256, 20
+# A guess: models with small weights can take far more.
 _SECONDS_AN_ENTRY, _ENTRIES_A_NODE, _LEAST_SECONDS = 3e-10, 400, 0.005
 
 
