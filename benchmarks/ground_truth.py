@@ -1,21 +1,18 @@
-"""Elimination on a lattice, and exact answers about targets and through them. It takes about three minutes."""
+"""Times `logz --tolerance` of compiled public files, beside a model counter. It needs HARDPLUS_CORPUS."""
 
 import math
 import os
 import tempfile
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
 from common import best_times, command, constructed, seconds
 from rich import box
 from rich.console import Console
 from rich.table import Table
-from speed import lattice
 
 import hardplus
 from hardplus._core.terms import Clauses
-from hardplus._exact import ordering
 
 # The published ln Z of each file.
 COMPILED = {
@@ -25,18 +22,6 @@ COMPILED = {
     "cnf/flat30-2.cnf": math.log(3636),
     "uai/Alchemy_11.uai": 1396.009445781,
 }
-
-
-def lattice_table() -> Table:
-    table = Table("Lattice", "NumPy, s", "One core, s", "x NumPy", "Two cores / one", "Same bits", box=box.MARKDOWN)
-    for side in (20, 22):
-        job = partial(hardplus.log_z, lattice(side))
-        one, two = best_times(partial(job, threads=1), partial(job, threads=2), rounds=3)
-        with patch.object(ordering, "_NUMPY_ENTRIES", math.inf):
-            plain = seconds(partial(job, threads=1))
-        ratios = f"{plain / one:.1f}", f"{one / two:.2f}", str(job(threads=1).value == job(threads=2).value)
-        table.add_row(f"{side} x {side}", f"{plain:.1f}", f"{one:.2f}", *ratios)
-    return table
 
 
 def ganak(target: hardplus.Target) -> None:
@@ -62,12 +47,5 @@ def tolerance_table(corpus: Path) -> Table:
     return table
 
 
-def main() -> None:
-    console = Console(width=170, highlight=False)
-    console.print(lattice_table())
-    if "HARDPLUS_CORPUS" in os.environ:
-        console.print(tolerance_table(Path(os.environ["HARDPLUS_CORPUS"])))
-
-
 if __name__ == "__main__":
-    main()
+    Console(width=170, highlight=False).print(tolerance_table(Path(os.environ["HARDPLUS_CORPUS"])))

@@ -125,6 +125,8 @@ class Program:
         self._forbid(tuple(-literal for literal in each) for each in self._formula.clauses[self._clauses_added :])
         self._clauses_added = len(self._formula.clauses)
         solver: Any = highspy.Highs()  # type: ignore[no-untyped-call]
+        # HiGHS refuses to run if an earlier run in this process had another number of threads.
+        solver.resetGlobalScheduler(True)
         for option, value in (_OPTIONS | {"presolve": presolve}).items():
             solver.setOptionValue(option, value)
         self._pass_to(solver, gain)

@@ -131,7 +131,7 @@ def as_rows(values: ArrayLike, visible: int | None = None, *, may_miss: bool = F
     bits, size = np.empty(rows.shape, dtype=np.uint8), max(1, _BLOCK_CELLS // max(1, rows.shape[1]))
     # The value of a bit that is off: 0 or -1, whichever prevails in the first rows that have either.
     low = None
-    for start in range(0, len(rows), size):
+    for start in range(0, len(rows) if rows.size else 0, size):
         cells, is_missing = _with_gaps(rows[start : start + size])
         if low is None:
             zeros, spins = (np.count_nonzero((cells == each) & ~is_missing) for each in (0, -1))
