@@ -13,6 +13,7 @@ from hardplus._targets.outline import Encodings
 from hardplus._targets.target import Target
 
 __all__ = [
+    "NO_TARGET_OPTIONS",
     "Encodings",
     "Evidence",
     "TargetLike",
@@ -23,6 +24,8 @@ __all__ = [
     "carried_target",
     "name_of",
 ]
+
+NO_TARGET_OPTIONS = {"format": None, "beta": 1.0, "pla_output": None, "evidence": None, "encoding": "auto"}
 
 
 def name_of(source: object) -> str | None:

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_reading, as_target, name_of
+from hardplus._api.arguments import NO_TARGET_OPTIONS, Encodings, Evidence, TargetLike, as_reading, as_target, name_of
 from hardplus._api.jobs import as_job, as_subject
 from hardplus._api.sampling import Samples
-from hardplus._api.verifying import NO_TARGET_OPTIONS
 from hardplus._compare.distributions import OfModel, distribution_of
 from hardplus._compare.divergences import LEVEL, MEASURES, divergences
 from hardplus._compare.goodness import Misfit, goodness_of_fit

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hardplus._api.arguments import as_reading, name_of
+from hardplus._api.arguments import NO_TARGET_OPTIONS, as_reading, name_of
 from hardplus._core.errors import InputError, UnsatisfiableError
 from hardplus._exact.checkpoint import CheckpointFile
 from hardplus._exact.conditioning import Conditioned, condition_on, fill_in_given
@@ -31,8 +31,6 @@ from hardplus._support.budget import Progress
 from hardplus._support.wording import listed
 from hardplus._targets.codebook import Codebook
 from hardplus._targets.target import Target
-
-_TARGET_DEFAULTS = {"beta": 1.0, "encoding": "auto"}
 
 
 def as_job(
@@ -84,7 +82,7 @@ def as_subject(
     source: TargetLike, given: Given, *, may_project: bool = True, may_be_hard: bool = False, **options: Any
 ) -> Subject:
     """Take a source as a model if it reads as one, unless an option of `load_target` says that it is a target."""
-    is_target = any(value is not None and value != _TARGET_DEFAULTS.get(name) for name, value in options.items())
+    is_target = any(value is not None and value != NO_TARGET_OPTIONS[name] for name, value in options.items())
     readings = iter([load_target(source, **options)]) if is_target else model_or_target(source)
     if isinstance(found := next(readings), Reading):
         try:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_model, as_reading, name_of
+from hardplus._api.arguments import NO_TARGET_OPTIONS, Encodings, Evidence, TargetLike, as_model, as_reading, name_of
 from hardplus._api.describing import described, distance, rows_to_score
 from hardplus._api.jobs import as_softplus
-from hardplus._api.verifying import NO_TARGET_OPTIONS, Question
+from hardplus._api.verifying import Question
 from hardplus._checker.verdict import Statement
 from hardplus._core.arrays import Bits
 from hardplus._core.errors import ConventionWarning, InputError, LimitError, UnsatisfiableError

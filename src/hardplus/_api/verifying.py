@@ -10,7 +10,16 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hardplus._api.arguments import Encodings, Evidence, TargetLike, as_reading, as_target, carried_target, name_of
+from hardplus._api.arguments import (
+    NO_TARGET_OPTIONS,
+    Encodings,
+    Evidence,
+    TargetLike,
+    as_reading,
+    as_target,
+    carried_target,
+    name_of,
+)
 from hardplus._checker.bounds import InvalidStepError
 from hardplus._checker.verdict import Statement, Verdict
 from hardplus._core.arrays import Bits
@@ -28,7 +37,6 @@ from hardplus._support.arguments import as_claim, whole_number
 from hardplus._support.budget import Progress
 from hardplus._targets.target import Target
 
-NO_TARGET_OPTIONS = {"format": None, "beta": 1.0, "pla_output": None, "evidence": None, "encoding": "auto"}
 _PROBES = 64
 
 

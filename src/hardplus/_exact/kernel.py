@@ -32,7 +32,6 @@ ROWS = REGISTER_BYTES // 8
 COLUMNS = 2 * ROWS
 STRIP = 64
 
-_FRACTION_MASK, _BITS_OF_ONE = (1 << 52) - 1, 1023 << 52
 _BITS_OF_ROUNDER = int(np.float64(ROUNDER).view(np.int64))
 # Exponentials stop at this many nats: it changes no sum, and keeps clear of subnormal numbers, which are slow.
 _NEGLIGIBLE = 120.0
